@@ -1,0 +1,229 @@
+package h1
+
+import (
+	"bytes"
+
+	"graft/internal/message"
+)
+
+// parseFields appends the fields of text, which ends in an empty line.
+//
+// A request is held to the letter. In a response, folded lines are joined and space before a colon is removed, as
+// RFC 9112 asks of a proxy in sections 5.1 and 5.2: old servers send both, and their users cannot mend them.
+func parseFields(header message.Header, text []byte, lenient bool) (message.Header, error) {
+	// Of the control bytes only NUL, CR and LF are dangerous (RFC 9110, section 5.5). Others occur in real cookies.
+	if bytes.IndexByte(text, 0) >= 0 {
+		return header, errField
+	}
+	for {
+		line, rest := nextLine(text)
+		if len(line) == 0 {
+			return header, nil
+		}
+		for rest[0] == ' ' || rest[0] == '\t' {
+			if !lenient {
+				return header, errFolded
+			}
+			more, after := nextLine(rest)
+			start := len(text) - len(rest)
+			for i := len(line); i < start; i++ {
+				text[i] = ' '
+			}
+			line, rest = text[:start+len(more):start+len(more)], after
+		}
+		text = rest
+
+		colon := bytes.IndexByte(line, ':')
+		if colon < 0 || bytes.IndexByte(line, '\r') >= 0 {
+			return header, errField
+		}
+		f := message.Field{Name: line[:colon:colon], Value: message.Trim(line[colon+1:]), Line: line}
+		if !message.IsToken(f.Name) {
+			if f.Name, f.Line = bytes.TrimRight(f.Name, " \t"), nil; !lenient || !message.IsToken(f.Name) {
+				return header, errField
+			}
+		}
+		if len(header) == MaxFields {
+			return header, errTooManyFields
+		}
+		header = append(header, f)
+	}
+}
+
+// role is what a field means to the codec.
+type role uint8
+
+const (
+	endToEnd role = iota
+	roleHost
+	roleLength
+	roleExpect
+	roleUpgrade
+	roleTE
+	roleCoding
+	roleConnection
+	roleHop // is for one hop and tells the codec nothing
+)
+
+// rolesByLength holds the fields with a role, by the length of their names, so that most names need no comparing.
+var rolesByLength = func() (table [20][]namedRole) {
+	for _, r := range []namedRole{
+		{"host", roleHost}, {"content-length", roleLength}, {"expect", roleExpect}, {"upgrade", roleUpgrade},
+		{"te", roleTE}, {"transfer-encoding", roleCoding}, {"connection", roleConnection}, {"keep-alive", roleHop},
+		{"proxy-connection", roleHop}, {"proxy-authenticate", roleHop}, {"proxy-authorization", roleHop},
+	} {
+		table[len(r.name)] = append(table[len(r.name)], r)
+	}
+	return table
+}()
+
+type namedRole struct {
+	name string
+	role role
+}
+
+func roleOf(name []byte) role {
+	if len(name) < len(rolesByLength) {
+		for _, r := range rolesByLength[len(name)] {
+			if message.EqualFold(name, r.name) {
+				return r.role
+			}
+		}
+	}
+	return endToEnd
+}
+
+// maxOptions bounds the names in Connection, each of which is looked for in every field.
+const maxOptions = 32
+
+// hop is what the fields of a head say about this connection and this message's framing.
+type hop struct {
+	length     int64 // message.Unknown without a Content-Length
+	coded      bool  // there is a Transfer-Encoding
+	codings    int
+	chunked    bool // the last coding is chunked
+	close      bool
+	keepAlive  bool
+	upgrade    bool // Connection lists upgrade
+	hasUpgrade bool // there is an Upgrade field
+	expect     bool
+	hosts      int
+	host       []byte
+}
+
+// read fills h from header, and removes the hop-by-hop fields (RFC 9110, section 7.6.1) but for Upgrade.
+func (h *hop) read(header message.Header) (message.Header, error) {
+	var options [][]byte
+	var space [4][]byte
+	options, h.length = space[:0], message.Unknown
+	kept := 0
+	for i := range header {
+		f := &header[i]
+		switch roleOf(f.Name) {
+		case roleHost:
+			h.hosts++
+			h.host = f.Value
+		case roleLength:
+			length, repeated := parseLength(f.Value), h.length != message.Unknown
+			if length < 0 || repeated && length != h.length {
+				return header, errLength
+			}
+			if h.length = length; repeated {
+				continue
+			}
+		case roleExpect:
+			h.expect = h.expect || message.EqualFold(f.Value, "100-continue")
+		case roleUpgrade:
+			h.hasUpgrade = true
+		case roleTE:
+			if !keepTrailers(f) {
+				continue
+			}
+		case roleCoding:
+			h.coded = true
+			for coding := range message.Split(f.Value, ',') {
+				h.codings++
+				h.chunked = message.EqualFold(coding, "chunked")
+			}
+			continue
+		case roleConnection:
+			if options = h.readConnection(f.Value, options); len(options) > maxOptions {
+				return header, errField
+			}
+			continue
+		case roleHop:
+			continue
+		}
+		if kept != i {
+			header[kept] = *f
+		}
+		kept++
+	}
+	header = header[:kept]
+	for _, option := range options {
+		header = header.Delete(func(f *message.Field) bool { return message.EqualFold(f.Name, option) })
+	}
+	return header, nil
+}
+
+// readConnection appends the names of the fields that a Connection field declares to be for this hop.
+func (h *hop) readConnection(value []byte, options [][]byte) [][]byte {
+	for option := range message.Split(value, ',') {
+		switch {
+		case message.EqualFold(option, "keep-alive"):
+			h.keepAlive = true
+		case message.EqualFold(option, "close"):
+			h.close = true
+		case message.EqualFold(option, "upgrade"):
+			h.upgrade = true
+		case roleOf(option) == endToEnd: // naming Content-Length or Host must not remove it
+			options = append(options, option)
+		}
+	}
+	return options
+}
+
+var trailers = []byte("trailers")
+
+// keepTrailers cuts a TE field down to "trailers", which gRPC servers need to see, and reports whether it has that.
+func keepTrailers(f *message.Field) bool {
+	for member := range message.Split(f.Value, ',') {
+		if message.EqualFold(member, trailers) {
+			if len(member) != len(f.Value) {
+				f.Value, f.Line = trailers, nil
+			}
+			return true
+		}
+	}
+	return false
+}
+
+func deleteRole(header message.Header, r role) message.Header {
+	return header.Delete(func(f *message.Field) bool { return roleOf(f.Name) == r })
+}
+
+// parseLength returns the value of a run of digits, or -1.
+func parseLength(digits []byte) int64 {
+	if len(digits) == 0 || len(digits) > 18 {
+		return -1
+	}
+	var n int64
+	for _, c := range digits {
+		if c-'0' > 9 {
+			return -1
+		}
+		n = n*10 + int64(c-'0')
+	}
+	return n
+}
+
+// parseVersion reports whether a version is HTTP/1.0. A later minor version is read as 1.1 (RFC 9110, section 2.5).
+func parseVersion(version []byte, malformed *Error) (old bool, err error) {
+	if len(version) != 8 || string(version[:5]) != "HTTP/" || version[5]-'0' > 9 || version[6] != '.' || version[7]-'0' > 9 {
+		return false, malformed
+	}
+	if version[5] != '1' {
+		return false, errUnknownVersion
+	}
+	return version[7] == '0', nil
+}

@@ -1,0 +1,338 @@
+// Package sock is the gateway's socket I/O: blocking calls for goroutines, over a poller of its own.
+//
+// It stands in for net.Conn because knowing each socket's readiness pays in four ways that net.Conn cannot offer:
+// no read is made that can only fail with EAGAIN; an idle connection needs neither a goroutine nor a buffer; a
+// pooled connection that its server closed is noticed at once; and a timeout costs no timer update for each call.
+package sock
+
+import (
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Waker is told of an event on a connection. It is called on the poller's goroutine and must not block.
+type Waker interface{ Wake() }
+
+// Conn is a stream socket. One goroutine may read while another writes; all other methods are safe at any time.
+type Conn struct {
+	fd     int
+	serial uint32 // tells this Conn from an earlier one with the same fd
+	peer   netip.Addr
+
+	mu      sync.Mutex
+	in, out direction
+	users   int   // system calls under way; the fd is closed only at zero, or it could be reused beneath one
+	closed  bool  // Close was called
+	err     error // why every further call fails
+	// marked means that the end of the stream or urgent data is queued. A read stops short at either, so a short
+	// read no longer proves that the socket is drained.
+	marked  bool
+	parked  Waker
+	onBreak Waker
+	clock   clock
+}
+
+// direction is the state of reading or of writing.
+type direction struct {
+	ready   bool // a system call may make progress
+	waiting bool // a goroutine is blocked on wake
+	expired bool // the wait ended by timeout
+	wake    chan struct{}
+}
+
+func (d *direction) signal() {
+	if d.waiting {
+		d.waiting = false
+		d.wake <- struct{}{}
+	}
+}
+
+// Peer returns the address of the other end of an accepted TCP connection, and the zero Addr for any other.
+func (c *Conn) Peer() netip.Addr { return c.peer }
+
+// WaitRead blocks until TryRead is worth calling. A timeout is os.ErrDeadlineExceeded and leaves c usable.
+func (c *Conn) WaitRead() error {
+	c.mu.Lock()
+	err := c.wait(&c.in)
+	c.mu.Unlock()
+	return err
+}
+
+// TryRead reads what has arrived. It never blocks, and returns 0 and no error if nothing has.
+func (c *Conn) TryRead(p []byte) (int, error) {
+	if ok, err := c.begin(&c.in, false); !ok {
+		return 0, err
+	}
+	n, errno := receive(c.fd, p, 0)
+	// A short read drained the socket, and the poller reports whatever arrives after it.
+	c.end(&c.in, errno, n < len(p))
+	switch {
+	case errno == 0 && n == 0:
+		return 0, io.EOF
+	case errno == 0:
+		return n, nil
+	}
+	return 0, failure("read", errno)
+}
+
+// Read implements io.Reader.
+func (c *Conn) Read(p []byte) (int, error) {
+	for {
+		if err := c.WaitRead(); err != nil {
+			return 0, err
+		}
+		if n, err := c.TryRead(p); n > 0 || err != nil {
+			return n, err
+		}
+	}
+}
+
+// Write implements io.Writer.
+func (c *Conn) Write(p []byte) (int, error) { return c.WriteParts(p, nil, nil) }
+
+// WriteParts writes three slices as one, without copying them.
+func (c *Conn) WriteParts(first, second, third []byte) (written int, err error) {
+	parts := [3][]byte{first, second, third}
+	for total := len(first) + len(second) + len(third); written < total; {
+		if _, err := c.begin(&c.out, true); err != nil {
+			return written, err
+		}
+		n, errno := send(c.fd, &parts)
+		c.end(&c.out, errno, false)
+		if err := failure("write", errno); err != nil {
+			return written, err
+		}
+		written += n
+		for i := range parts {
+			k := min(n, len(parts[i]))
+			parts[i], n = parts[i][k:], n-k
+		}
+	}
+	return written, nil
+}
+
+// Quiet reports whether the peer has neither sent anything nor closed. The poller can lag behind the kernel;
+// certain spends a system call to rule that out.
+func (c *Conn) Quiet(certain bool) bool {
+	c.mu.Lock()
+	c.in.ready = c.in.ready || certain
+	c.mu.Unlock()
+	if ok, err := c.begin(&c.in, false); !ok {
+		return err == nil
+	}
+	var probe [1]byte
+	_, errno := receive(c.fd, probe[:], unix.MSG_PEEK)
+	c.end(&c.in, errno, false)
+	return errno == unix.EAGAIN
+}
+
+// Park stands in for a goroutine blocked in WaitRead: w is woken once, when that call would have returned. If it
+// would return now, Park does nothing and reports false. After a timeout, the next read reports it.
+func (c *Conn) Park(w Waker) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.in.ready || c.err != nil || !c.startClock() {
+		return false
+	}
+	c.parked = w
+	return true
+}
+
+// Unpark undoes Park. It reports false if the Waker has been woken, or is about to be.
+func (c *Conn) Unpark() bool {
+	c.mu.Lock()
+	w := c.takeParked()
+	c.mu.Unlock()
+	return w != nil
+}
+
+// OnBreak has w woken when the connection is reset. A peer that only shuts its sending side is not broken.
+func (c *Conn) OnBreak(w Waker) {
+	c.mu.Lock()
+	c.onBreak = w
+	c.mu.Unlock()
+}
+
+// Interrupt makes blocked and future calls fail with err. The owner still has to Close.
+func (c *Conn) Interrupt(err error) {
+	c.mu.Lock()
+	if c.err == nil {
+		c.err = err
+	}
+	c.in.signal()
+	c.out.signal()
+	w := c.takeParked()
+	c.mu.Unlock()
+	wake(w)
+}
+
+// CloseWrite shuts the sending side.
+func (c *Conn) CloseWrite() {
+	c.control(func(fd int) { _ = unix.Shutdown(fd, unix.SHUT_WR) })
+}
+
+// Reset closes so that the peer sees an error instead of the end of the stream. Unsent data is dropped.
+func (c *Conn) Reset() {
+	c.control(func(fd int) { _ = unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}) })
+	_ = c.Close()
+}
+
+// Close ends the connection and unblocks its users. A parked Waker is not woken. It can be called more than once.
+func (c *Conn) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil
+	}
+	c.closed, c.parked, c.onBreak = true, nil, nil
+	if c.err == nil {
+		c.err = net.ErrClosed
+	}
+	c.in.signal()
+	c.out.signal()
+	c.clock.stop()
+	if c.users == 0 {
+		c.release()
+	}
+	return nil
+}
+
+// Local returns this end's address as a Host field would give it.
+func (c *Conn) Local() string {
+	host := "localhost"
+	c.control(func(fd int) {
+		if sa, err := unix.Getsockname(fd); err == nil && addrPort(sa).IsValid() {
+			host = addrPort(sa).String()
+		}
+	})
+	return host
+}
+
+func (c *Conn) release() {
+	pollerOf(c.fd).remove(c)
+	_ = unix.Close(c.fd)
+}
+
+// control runs a quick system call on the fd, unless it is closed.
+func (c *Conn) control(call func(fd int)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closed {
+		call(c.fd)
+	}
+}
+
+// wait blocks until d is ready. c.mu is held on entry and on return.
+func (c *Conn) wait(d *direction) error {
+	for {
+		if err := c.pending(d); err != nil || d.ready {
+			return err
+		}
+		if !c.startClock() {
+			return os.ErrDeadlineExceeded
+		}
+		if d.wake == nil {
+			d.wake = make(chan struct{}, 1)
+		}
+		d.waiting = true
+		c.mu.Unlock()
+		<-d.wake
+		c.mu.Lock()
+	}
+}
+
+// pending returns the error that the next call in direction d has to report, if any.
+func (c *Conn) pending(d *direction) error {
+	if c.err != nil {
+		return c.err
+	}
+	expired := d.expired && !d.ready
+	d.expired = false
+	if expired {
+		return os.ErrDeadlineExceeded
+	}
+	return nil
+}
+
+// begin claims the fd for one system call, to be followed by end. Readiness is cleared before the call and not
+// after it, so that an event that arrives in between is kept.
+func (c *Conn) begin(d *direction, block bool) (ok bool, err error) {
+	c.mu.Lock()
+	if block {
+		err = c.wait(d)
+	} else {
+		err = c.pending(d)
+	}
+	if ok = err == nil && d.ready; ok {
+		d.ready = false
+		c.users++
+	}
+	c.mu.Unlock()
+	return ok, err
+}
+
+func (c *Conn) end(d *direction, errno unix.Errno, drained bool) {
+	c.mu.Lock()
+	if errno != unix.EAGAIN && (errno != 0 || !drained || c.marked) {
+		d.ready = true
+	}
+	if errno == 0 && (c.in.waiting || c.out.waiting) {
+		c.clock.progress()
+	}
+	if c.users--; c.closed && c.users == 0 {
+		c.release()
+	}
+	c.mu.Unlock()
+}
+
+// notify records an event from the poller.
+func (c *Conn) notify(e event) {
+	var parked, broken Waker
+	c.mu.Lock()
+	c.marked = c.marked || e.marked
+	if e.readable {
+		c.in.ready = true
+		c.in.signal()
+		parked = c.takeParked()
+	}
+	if e.writable {
+		c.out.ready = true
+		c.out.signal()
+	}
+	if e.broken {
+		broken, c.onBreak = c.onBreak, nil
+	}
+	c.mu.Unlock()
+	wake(parked)
+	wake(broken)
+}
+
+func (c *Conn) takeParked() (w Waker) {
+	w, c.parked = c.parked, nil
+	return w
+}
+
+func wake(w Waker) {
+	if w != nil {
+		w.Wake()
+	}
+}
+
+// failure turns the result of a system call into an error; one that only has to be repeated is none.
+func failure(call string, errno unix.Errno) error {
+	if errno == 0 || errno == unix.EAGAIN || errno == unix.EINTR {
+		return nil
+	}
+	return os.NewSyscallError(call, errno)
+}
+
+var epoch = time.Now()
+
+// Now returns the time on a monotonic clock that is cheaper to read than time.Now. It is never zero.
+func Now() time.Duration { return time.Since(epoch) + 1 }

@@ -1,0 +1,85 @@
+package sock
+
+import (
+	"context"
+	"net"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Listener accepts TCP connections.
+type Listener struct {
+	conn    *Conn
+	address net.Addr
+}
+
+// Listen binds a "host:port" address.
+func Listen(address string) (*Listener, error) {
+	// Connections inherit the listener's options, which saves system calls on each.
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+		return raw.Control(func(fd uintptr) { tune(int(fd)) })
+	}}
+	config.SetMultipathTCP(false)
+	bound, err := config.Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	defer bound.Close()
+	raw, err := bound.(*net.TCPListener).SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var fd int
+	if err := raw.Control(func(old uintptr) { fd, err = unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 0) }); err != nil {
+		return nil, err
+	}
+	if err != nil {
+		return nil, os.NewSyscallError("dup", err)
+	}
+	conn, err := adopt(fd, false)
+	if err != nil {
+		return nil, err
+	}
+	return &Listener{conn, bound.Addr()}, nil
+}
+
+// Address returns the bound "host:port".
+func (l *Listener) Address() string { return l.address.String() }
+
+// Accept waits for a connection.
+func (l *Listener) Accept() (*Conn, error) {
+	for {
+		if _, err := l.conn.begin(&l.conn.in, true); err != nil {
+			return nil, err
+		}
+		fd, peer, errno := accept(l.conn.fd)
+		l.conn.end(&l.conn.in, errno, false)
+		if errno == 0 {
+			c, err := adopt(fd, true)
+			if err == nil {
+				c.peer = peer
+			}
+			return c, err
+		}
+		if err := failure("accept", errno); err != nil && errno != unix.ECONNABORTED {
+			return nil, err
+		}
+	}
+}
+
+// Drain makes Accept return the connections that are already queued, which Close would reset, and then
+// os.ErrDeadlineExceeded.
+func (l *Listener) Drain() {
+	l.conn.notify(event{readable: true})
+	l.conn.Expire()
+}
+
+// Close releases the address.
+func (l *Listener) Close() error { return l.conn.Close() }
+
+// tune sets the options of a TCP socket. It works without them, so failures are passed over.
+func tune(fd int) {
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+}

@@ -1,0 +1,96 @@
+package sock
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// eventBatch is how many events one system call fetches; it fits a processor's run queue.
+const eventBatch = 256
+
+// event is what the kernel said of one socket.
+type event struct {
+	fd                 int
+	serial             uint32
+	readable, writable bool
+	marked             bool // see Conn.marked
+	broken             bool
+}
+
+// poller passes the kernel's edge-triggered events on to connections. It lives as long as the process.
+type poller struct {
+	fd int
+
+	mu    sync.Mutex                             // serialises changes to conns
+	conns atomic.Pointer[[]atomic.Pointer[Conn]] // by fd; at most as long as the limit on open files
+}
+
+var (
+	serials atomic.Uint32
+
+	pollersMu sync.Mutex
+	pollers   = make([]atomic.Pointer[poller], (runtime.GOMAXPROCS(0)+3)/4) // one keeps up with four cores
+)
+
+func pollerOf(fd int) *poller { return pollers[fd%len(pollers)].Load() }
+
+// startPoller returns the poller of fd, starting it on first use.
+func startPoller(fd int) (*poller, error) {
+	if p := pollerOf(fd); p != nil {
+		return p, nil
+	}
+	pollersMu.Lock()
+	defer pollersMu.Unlock()
+	if p := pollerOf(fd); p != nil {
+		return p, nil
+	}
+	p := new(poller)
+	p.conns.Store(new([]atomic.Pointer[Conn]))
+	if err := p.start(); err != nil {
+		return nil, err
+	}
+	pollers[fd%len(pollers)].Store(p)
+	return p, nil
+}
+
+// adopt makes a Conn of a non-blocking socket, which it closes on failure.
+func adopt(fd int, writable bool) (*Conn, error) {
+	p, err := startPoller(fd)
+	if err != nil {
+		_ = unix.Close(fd)
+		return nil, err
+	}
+	c := &Conn{fd: fd, serial: serials.Add(1), out: direction{ready: writable}}
+	p.set(fd, c)
+	if err := p.watch(c); err != nil {
+		_ = c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (p *poller) remove(c *Conn) { p.set(c.fd, nil) }
+
+func (p *poller) set(fd int, c *Conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	conns := *p.conns.Load()
+	if fd >= len(conns) {
+		grown := make([]atomic.Pointer[Conn], 2*fd+64)
+		for i := range conns {
+			grown[i].Store(conns[i].Load())
+		}
+		conns = grown
+		p.conns.Store(&grown)
+	}
+	conns[fd].Store(c)
+}
+
+func (p *poller) deliver(e event) {
+	if c := (*p.conns.Load())[e.fd].Load(); c != nil && c.serial == e.serial {
+		c.notify(e)
+	}
+}

@@ -1,0 +1,117 @@
+package sock
+
+import (
+	"net/netip"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The calls on the path of every request are raw: none can block, so the scheduler need not be told of them, and
+// its monitor thread is not woken for them.
+
+func receive(fd int, p []byte, flags int) (int, unix.Errno) {
+	return result(unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd),
+		uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), uintptr(flags), 0, 0))
+}
+
+func send(fd int, parts *[3][]byte) (int, unix.Errno) {
+	if len(parts[1])+len(parts[2]) == 0 {
+		return result(unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
+			uintptr(unsafe.Pointer(unsafe.SliceData(parts[0]))), uintptr(len(parts[0])), unix.MSG_NOSIGNAL, 0, 0))
+	}
+	var vectors [3]unix.Iovec
+	for i, part := range parts {
+		vectors[i].Base = unsafe.SliceData(part)
+		vectors[i].SetLen(len(part))
+	}
+	header := unix.Msghdr{Iov: &vectors[0]}
+	header.SetIovlen(len(vectors))
+	return result(unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&header)), unix.MSG_NOSIGNAL))
+}
+
+func result(n, _ uintptr, errno unix.Errno) (int, unix.Errno) {
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), 0
+}
+
+func unsent(fd int) int {
+	n, _ := unix.IoctlGetInt(fd, unix.SIOCOUTQ)
+	return n
+}
+
+func socket(family int) (int, error) {
+	return unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+}
+
+// accept returns the next connection, which has inherited the listener's options.
+func accept(listener int) (fd int, peer netip.Addr, errno unix.Errno) {
+	var raw unix.RawSockaddrAny
+	size := uint32(unix.SizeofSockaddrAny)
+	fd, errno = result(unix.RawSyscall6(unix.SYS_ACCEPT4, uintptr(listener), uintptr(unsafe.Pointer(&raw)),
+		uintptr(unsafe.Pointer(&size)), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0))
+	switch raw.Addr.Family {
+	case unix.AF_INET:
+		peer = netip.AddrFrom4((*unix.RawSockaddrInet4)(unsafe.Pointer(&raw)).Addr)
+	case unix.AF_INET6:
+		peer = netip.AddrFrom16((*unix.RawSockaddrInet6)(unsafe.Pointer(&raw)).Addr).Unmap()
+	}
+	return fd, peer, errno
+}
+
+// start nests an epoll instance in the runtime's own, so that the poller sleeps as any goroutine does and holds
+// no thread.
+func (p *poller) start() (err error) {
+	if p.fd, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+		return os.NewSyscallError("epoll_create1", err)
+	}
+	if err := unix.SetNonblock(p.fd, true); err != nil {
+		_ = unix.Close(p.fd)
+		return os.NewSyscallError("fcntl", err)
+	}
+	raw, err := os.NewFile(uintptr(p.fd), "epoll").SyscallConn()
+	if err != nil {
+		return err
+	}
+	go func() {
+		events := new([eventBatch]unix.EpollEvent)
+		err := raw.Read(func(uintptr) bool {
+			p.drain(events)
+			return false
+		})
+		panic("sock: the poller stopped: " + err.Error())
+	}()
+	return nil
+}
+
+func (p *poller) drain(events *[eventBatch]unix.EpollEvent) {
+	const ended = unix.EPOLLHUP | unix.EPOLLERR
+	for {
+		n, errno := result(unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd),
+			uintptr(unsafe.Pointer(events)), eventBatch, 0, 0, 0))
+		for _, e := range events[:n] {
+			p.deliver(event{
+				fd:       int(e.Fd),
+				serial:   uint32(e.Pad),
+				readable: e.Events&(unix.EPOLLIN|unix.EPOLLRDHUP|ended) != 0,
+				writable: e.Events&(unix.EPOLLOUT|ended) != 0,
+				marked:   e.Events&(unix.EPOLLRDHUP|unix.EPOLLPRI|ended) != 0,
+				broken:   e.Events&ended != 0,
+			})
+		}
+		if n < eventBatch && errno != unix.EINTR {
+			return
+		}
+	}
+}
+
+func (p *poller) watch(c *Conn) error {
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.fd, unix.EPOLL_CTL_ADD, c.fd, &unix.EpollEvent{
+		Events: unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLRDHUP | unix.EPOLLPRI | unix.EPOLLET,
+		Fd:     int32(c.fd),
+		Pad:    int32(c.serial),
+	}))
+}
