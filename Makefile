@@ -1,0 +1,49 @@
+# Tools that are not part of Go, Python or Debian are installed under .tools.
+# Debian keeps nginx and haproxy in /usr/sbin, which a user's PATH leaves out.
+export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/venv/bin:$(PATH):/usr/sbin
+
+FUZZTIME ?= 30s
+BENCH ?=
+
+.PHONY: build test lint cross unit demo bench fuzz clean
+
+# The steps of `make test` start servers and assert timings, so they take turns.
+.NOTPARALLEL:
+
+build:
+	CGO_ENABLED=0 go build -o bin/graft ./cmd/graft
+
+# Everything that CI runs. The demo is the end-to-end check.
+test: lint cross unit demo
+
+lint:
+	@scripts/need.sh golangci-lint ruff mypy perlcritic shellcheck
+	@scripts/lint.sh
+
+# macOS keeps the portable socket code compiling, and 32-bit Arm the integer sizes.
+cross:
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm go build ./...
+
+# The race detector allocates, so tests named Alloc run once more without it.
+unit:
+	@scripts/need.sh cc nginx starlet gunicorn httpbin
+	@scripts/each-module.sh go test -race ./...
+	go test -run Alloc ./...
+
+demo: build
+	@scripts/need.sh gunicorn httpbin
+	CGO_ENABLED=0 go build -C examples/httpbin -o ../../bin/httpbin-demo .
+	@bin/httpbin-demo -graft bin/graft
+
+# make bench BENCH='-work small -rounds 3'; BENCH=-h lists the flags.
+bench: build
+	@scripts/need.sh nginx haproxy wrk
+	CGO_ENABLED=0 go build -o bin/ ./bench ./bench/reverseproxy
+	@bin/bench $(BENCH)
+
+fuzz:
+	@scripts/each-module.sh "$(CURDIR)/scripts/fuzz.sh" $(FUZZTIME)
+
+clean:
+	rm -rf bin

@@ -1,0 +1,92 @@
+#!/usr/bin/env bash
+# Usage: need.sh TOOL...
+#
+# Installs each TOOL that is missing, and says so. Go and Python tools are pinned
+# here and go under .tools, without root. The rest are Debian packages.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+PATH=$PATH:/usr/sbin
+
+golangci_version=2.15.0
+venv=.tools/venv
+
+debian=()
+python=()
+golangci=false
+
+say() { echo "need: $*" >&2; }
+die() { say "$@"; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+want_debian() { have "$1" || debian+=("$2"); }
+
+want_python() {
+	compgen -G "$venv/lib/python*/site-packages/$1-$2.dist-info" >/dev/null || python+=("$1==$2")
+}
+
+want() {
+	case $1 in
+	cc) want_debian cc build-essential ;; # The race detector links with cgo.
+	haproxy | shellcheck | wrk) want_debian "$1" "$1" ;;
+	nginx) want_debian nginx nginx-light ;;
+	perlcritic) want_debian perlcritic libperl-critic-perl ;;
+	starlet) perl -MStarlet -e1 2>/dev/null || debian+=(starlet) ;;
+	gunicorn) want_python gunicorn 27.0.1 ;;
+	httpbin) want_python httpbin 0.10.4 ;;
+	mypy) want_python mypy 2.5.0 ;;
+	ruff) want_python ruff 0.17.8 ;;
+	golangci-lint)
+		[ "$(.tools/bin/golangci-lint version --short 2>/dev/null)" = $golangci_version ] || golangci=true
+		;;
+	*) die "no recipe for $1" ;;
+	esac
+}
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# Debian starts a server as soon as it is installed, and again at each boot. The
+# project runs its own copies on loopback, so both are turned off for the servers
+# that this script brings. A policy that the machine already has is left alone.
+install_debian() {
+	local policy=/usr/sbin/policy-rc.d package
+	have apt-get || die "missing, by their Debian names: $*. Install them with this system's package manager and run again."
+	[ "$(id -u)" = 0 ] || have sudo || die "missing: $*. As root, run: apt-get install $*"
+
+	say "installing Debian packages: $*"
+	if [ ! -e $policy ]; then
+		# shellcheck disable=SC2064 # $policy is out of scope when the trap runs.
+		trap "as_root rm -f $policy" EXIT
+		printf '#!/bin/sh\nexit 101\n' | as_root tee $policy >/dev/null
+		as_root chmod 755 $policy
+	fi
+	as_root apt-get update -qq
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@" >/dev/null
+	for package in "$@"; do
+		case $package in
+		nginx-light | haproxy) if have systemctl; then as_root systemctl -q disable "${package%-light}" || true; fi ;;
+		esac
+	done
+}
+
+install_python() {
+	have python3 || die "python3 is missing. Install Python 3 and run again."
+	if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
+		# Debian ships the venv module's installer apart from Python.
+		python3 -c 'import ensurepip' 2>/dev/null || install_debian python3-venv
+		python3 -m venv --clear $venv
+	fi
+	say "installing into $venv: $*"
+	"$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+for tool in "$@"; do
+	want "$tool"
+done
+[ ${#debian[@]} = 0 ] || install_debian "${debian[@]}"
+[ ${#python[@]} = 0 ] || install_python "${python[@]}"
+if $golangci; then
+	say "building golangci-lint $golangci_version into .tools/bin (a few minutes, once)"
+	GOBIN=$PWD/.tools/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_version
+fi
