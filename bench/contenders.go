@@ -1,0 +1,78 @@
+//go:build linux
+
+package main
+
+import (
+	"embed"
+	"os"
+	"path/filepath"
+	"text/template"
+)
+
+// A contender is a proxy in one configuration.
+type contender struct {
+	name    string
+	conf    string // its template in conf/, if it has one
+	variant string // tells apart contenders that share a template
+	command func(*setup) []string
+	isGraft bool // it has an admin port, and -perf applies to it
+	shadows bool // its one migration compares replies
+}
+
+var (
+	graft        = contender{name: "graft", conf: "graft.yaml", command: graftCommand, isGraft: true}
+	graftShadow  = contender{name: "graft-shadow", conf: "graft-shadow.yaml", command: graftCommand, isGraft: true, shadows: true}
+	nginx        = contender{name: "nginx", conf: "nginx.conf", command: func(s *setup) []string { return nginxCommand(s.Conf) }}
+	haproxy      = contender{name: "haproxy", conf: "haproxy.cfg", command: haproxyCommand}
+	reverseProxy = contender{name: "httputil", command: reverseProxyCommand}
+
+	// HAProxy as it is usually run. Targets are held against the tuned one.
+	haproxyDefaultPipes = contender{name: "haproxy-64k", conf: "haproxy.cfg", variant: "default-pipes", command: haproxyCommand}
+)
+
+func graftCommand(s *setup) []string {
+	return []string{filepath.Join(s.Bin, "graft"), "serve", "-c", s.Conf}
+}
+
+func nginxCommand(conf string) []string {
+	return []string{"nginx", "-e", "stderr", "-p", filepath.Dir(conf), "-c", conf}
+}
+
+func haproxyCommand(s *setup) []string {
+	return []string{"haproxy", "-db", "-f", s.Conf}
+}
+
+func reverseProxyCommand(s *setup) []string {
+	return []string{filepath.Join(s.Bin, "reverseproxy"), "-listen", s.Listen, "-origin", s.Origin.Legacy}
+}
+
+// setup is what a contender's template and command line may refer to.
+type setup struct {
+	Bin           string // the folder of built programs
+	Dir, Conf     string // a folder of its own, and its configuration there
+	Variant       string
+	Listen, Admin string
+	Origin        *origin
+	Busy          int // connections with a request in flight
+	Clients       int // busy and idle connections together
+}
+
+// Slots is how many connections nginx makes room for, clients and upstreams together.
+func (s *setup) Slots() int { return (s.Clients+s.Busy)*5/4 + 1024 }
+
+//go:embed conf
+var confFiles embed.FS
+
+var confTemplates = template.Must(template.New("").
+	Funcs(template.FuncMap{"add": func(a, b int) int { return a + b }}).
+	ParseFS(confFiles, "conf/*"))
+
+// writeConf fills in the named template, and returns where in dir it was written.
+func writeConf(dir, name string, data any) (string, error) {
+	f, err := os.Create(filepath.Join(dir, name))
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	return f.Name(), confTemplates.ExecuteTemplate(f, name, data)
+}

@@ -1,0 +1,151 @@
+//go:build linux
+
+// Command bench measures graft beside nginx, HAProxy and httputil.ReverseProxy.
+// Run it with `make bench`.
+//
+// A work is one kind of traffic, with its contenders and graft's targets. It is
+// run in rounds. In a round each contender takes a turn, in an order that rotates:
+//
+//  1. It starts afresh, pinned to a core. wrk and the nginx origin share another.
+//  2. It must return the origin's reply and send the same forwarding headers as the rest.
+//  3. It is warmed up, then measured.
+//
+// CPU a request is the CPU time of the proxy's processes, user and kernel, over
+// the requests completed. Ratios are taken within a round, so that the drift of a
+// shared machine cancels, and reported as the median and range of the rounds.
+//
+// To measure something new, add to the tables in works.go and contenders.go.
+// The exit status is 1 when a target is missed.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+type options struct {
+	works      []work
+	rounds     int
+	seconds    int
+	bin        string
+	resultsDir string
+	perf       bool
+}
+
+func main() {
+	opts, err := parseFlags()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	err = run(ctx, opts)
+	if ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func parseFlags() (opts options, err error) {
+	workNames := flag.String("work", "", "`names` of the works to run, with commas (default all: "+strings.Join(allWorkNames(), ",")+")")
+	contenderNames := flag.String("contenders", "", "`names` of the contenders to run, with commas (default all: "+strings.Join(allContenderNames(), ",")+")")
+	flag.IntVar(&opts.rounds, "rounds", 5, "turns that each contender takes")
+	flag.IntVar(&opts.seconds, "seconds", 4, "measured length of a turn, after a second of warm-up")
+	flag.StringVar(&opts.bin, "bin", "bin", "`folder` that holds graft and reverseproxy")
+	flag.StringVar(&opts.resultsDir, "o", "bench/results", "`folder` for the results")
+	flag.BoolVar(&opts.perf, "perf", false, "profile graft with perf, into WORK-CONTENDER.perf among the results; this slows it")
+	flag.Parse()
+
+	if flag.NArg() > 0 {
+		return opts, fmt.Errorf("unexpected argument %q; see -h", flag.Arg(0))
+	}
+	if opts.rounds < 1 || opts.seconds < 1 {
+		return opts, errors.New("-rounds and -seconds must be at least 1")
+	}
+	opts.works, err = choose(*workNames, *contenderNames)
+	return opts, err
+}
+
+// choose narrows the table of works to two lists of names. An empty list means all.
+func choose(workList, contenderList string) ([]work, error) {
+	workNames, err := parseNames(workList, allWorkNames())
+	if err != nil {
+		return nil, fmt.Errorf("-work: %w", err)
+	}
+	contenderNames, err := parseNames(contenderList, allContenderNames())
+	if err != nil {
+		return nil, fmt.Errorf("-contenders: %w", err)
+	}
+	var chosen []work
+	for _, w := range works {
+		w.contenders = slices.DeleteFunc(slices.Clone(w.contenders), func(c contender) bool {
+			return !slices.Contains(contenderNames, c.name)
+		})
+		if slices.Contains(workNames, w.name) && len(w.contenders) > 0 {
+			chosen = append(chosen, w)
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, errors.New("none of these contenders takes part in these works")
+	}
+	return chosen, nil
+}
+
+func parseNames(list string, known []string) ([]string, error) {
+	if list == "" {
+		return known, nil
+	}
+	names := strings.Split(list, ",")
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("no %q among %s", name, strings.Join(known, ", "))
+		}
+	}
+	return names, nil
+}
+
+func run(ctx context.Context, opts options) error {
+	if err := os.MkdirAll(opts.resultsDir, 0o755); err != nil {
+		return err
+	}
+	r, err := newRig(ctx, opts)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+
+	rep := newReport(ctx, opts)
+	rep.printHeading(os.Stdout)
+	missed := false
+	for _, w := range opts.works {
+		rounds, err := r.runWork(ctx, w)
+		if err != nil {
+			return err
+		}
+		res := newResult(w, rounds)
+		res.print(os.Stdout, w)
+		missed = missed || res.missed()
+
+		// Saved after each work, so that a later failure loses nothing.
+		rep.Results = append(rep.Results, res)
+		if err := rep.save(opts.resultsDir); err != nil {
+			return err
+		}
+	}
+	fmt.Fprintln(os.Stderr, "\nEvery turn is in", rep.path(opts.resultsDir))
+	if missed {
+		return errors.New("a target was missed")
+	}
+	return nil
+}
