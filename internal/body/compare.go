@@ -1,0 +1,114 @@
+// Package body compares two HTTP replies to one request, and makes the samples that are stored when they differ.
+//
+// A comparison goes in this order:
+//
+//  1. Status. If it differs, nothing else is reported.
+//  2. Headers, then trailers.
+//  3. The body: its content coding is undone, and it is read as JSON, text or bytes.
+//
+// Secrets are sought only once a difference has to be shown. Nothing that leaves the package holds one.
+package body
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+
+	"graft/internal/compare"
+	"graft/internal/message"
+)
+
+// ErrTooLarge means that the bodies may or may not agree: one is over MaxKept, and a hash cannot settle it.
+var ErrTooLarge = errors.New("body is too large to compare")
+
+// Pair is a request and the two replies to it.
+type Pair struct {
+	// Request is as sent upstream, without the mark.
+	Request     message.Request
+	RequestBody []byte
+	// Route is the route's path as configured, such as /prices/{id}.
+	Route string
+	// Segments returns the raw values of the route's {name} segments. It may be nil.
+	Segments func(name string) [][]byte
+	// Mark is the name of a header with the value 1 that only one side got, or "". Its echo is no mismatch.
+	Mark       string
+	Legacy, Go Capture
+}
+
+func (p *Pair) sides() [2]*Capture { return [2]*Capture{&p.Legacy, &p.Go} }
+
+// Comparer compares pairs. The zero Comparer is ready. It serves one goroutine at a time, must not be copied after
+// its first use, and once warm allocates nothing for a pair that agrees.
+type Comparer struct {
+	core    compare.Comparer
+	headers headerScratch
+	// secrets also holds the decoded bodies, which both comparing and redacting need.
+	secrets secrets
+}
+
+// Compare returns one redacted Difference for each cause of mismatch, or nil if the replies agree. The slice is the
+// caller's. Rules and r may be nil, for the defaults. The only error is ErrTooLarge, which comes with any
+// differences in the headers.
+func (c *Comparer) Compare(p *Pair, rules *compare.Rules, r *Redactor) ([]compare.Difference, error) {
+	if p.Legacy.Head.Status != p.Go.Head.Status {
+		return statusDifference(p.Legacy.Head.Status, p.Go.Head.Status), nil
+	}
+	c.secrets.begin(r, p)
+	defer c.secrets.end()
+	c.compareHeads(p, rules, &c.secrets)
+	var err error
+	if !p.Request.IsHead() && !c.core.IgnoresBody() && !sameRaw(p) {
+		err = c.compareBodies(c.secrets.reply(0), c.secrets.reply(1))
+	}
+	return c.core.End(), err
+}
+
+// statusDifference puts both codes in the kind, since each pair of them is a cause of its own.
+func statusDifference(legacy, port int) []compare.Difference {
+	a, b := strconv.Itoa(legacy), strconv.Itoa(port)
+	return []compare.Difference{{Path: "status", Kind: a + "-vs-" + b, Legacy: a, Go: b}}
+}
+
+func (c *Comparer) compareHeads(p *Pair, rules *compare.Rules, censor headerCensor) {
+	c.core.Begin(rules, compare.Call{
+		Status: p.Legacy.Head.Status, Method: p.Request.Method, Route: p.Route, Mark: p.Mark, Censor: censor,
+	})
+	c.compareFields("header:", p.Legacy.Head.Header, p.Go.Head.Header, censor)
+	if len(p.Legacy.trailer.Header)+len(p.Go.trailer.Header) > 0 {
+		c.compareFields("trailer:", p.Legacy.trailer.Header, p.Go.trailer.Header, censor)
+	}
+}
+
+// sameRaw is the fast path. It is sound because no rule makes identical values differ.
+func sameRaw(p *Pair) bool {
+	a, b := &p.Legacy, &p.Go
+	if a.size != b.size || !bytes.Equal(a.kept, b.kept) || !a.whole() && a.hash.Sum64() != b.hash.Sum64() {
+		return false
+	}
+	return a.size == 0 || codingsOf(a.Head.Header) == codingsOf(b.Head.Header)
+}
+
+func (c *Comparer) compareBodies(a, b *content) error {
+	kind := compare.KindBytes
+	switch {
+	case a.format == Corrupt || b.format == Corrupt:
+		kind = compare.KindCorrupt
+	case (a.format == Coded || b.format == Coded) && a.codings != b.codings:
+		kind = compare.KindCoding
+	case a.large || b.large:
+		if a.codings.any() || b.codings.any() || a.format == JSON || b.format == JSON || c.core.TrimsBody() {
+			return ErrTooLarge
+		}
+	case a.format.readable() && b.format.readable():
+		if (a.format == JSON || b.format == JSON) && a.hasBOM() == b.hasBOM() && a.parse() && b.parse() {
+			c.core.Values(a.tree.Root(), b.tree.Root())
+		} else {
+			c.core.Text(a.data, b.data)
+		}
+		return nil
+	case a.sameBytes(b):
+		return nil
+	}
+	c.core.Add("$", kind, a.describe(), b.describe())
+	return nil
+}

@@ -1,0 +1,200 @@
+package body
+
+import (
+	"bytes"
+	"encoding/base64"
+	"slices"
+	"unicode/utf8"
+)
+
+// A short value occurs by chance, and removing it everywhere would leave nothing to read.
+const (
+	// From this length a secret is removed where it stands as a whole word.
+	minWord = 4
+	// From this length it is removed wherever it occurs.
+	minAnywhere = 8
+)
+
+// needle is one spelling of a secret.
+type needle struct {
+	text []byte
+	// keep is how many leading bytes are a name, which tells a very short secret from chance and is left in place.
+	keep int
+	// word means that no letter or digit may adjoin it.
+	word bool
+	// common marks a cookie's value that is likely a mere word. Keys are not searched for it, or the cookie
+	// view=items would split the group of $.items.
+	common bool
+}
+
+// needles finds many secrets in a text, in time that grows with the logarithm of their number.
+type needles struct {
+	list  []needle
+	arena []byte
+	// pairs is a filter on the first two bytes of the needles.
+	pairs  [64]uint64
+	layers [2]layer
+}
+
+func pairOf(b []byte) (word int, bit uint64) { return int(b[0] & 63), 1 << (b[1] & 63) }
+
+func (n *needles) reset() {
+	if cap(n.list) > 1024 {
+		*n = needles{}
+	}
+	n.list, n.arena, n.pairs = n.list[:0], reuse(n.arena), [64]uint64{}
+	releaseLayers(&n.layers)
+}
+
+func releaseLayers(layers *[2]layer) {
+	for i := range layers {
+		if cap(layers[i].text) > 4*maxReused {
+			layers[i] = layer{}
+		}
+	}
+}
+
+// push makes a needle of what the arena has gained since start.
+func (n *needles) push(start int, like needle) []byte {
+	like.text = n.arena[start:len(n.arena):len(n.arena)]
+	if len(like.text) >= 2 {
+		n.list = append(n.list, like)
+		word, bit := pairOf(like.text)
+		n.pairs[word] |= bit
+	}
+	return like.text
+}
+
+func (n *needles) copy(text []byte, like needle) []byte {
+	start := len(n.arena)
+	n.arena = append(n.arena, text...)
+	return n.push(start, like)
+}
+
+// addNamed adds name=value, for a value too short to be sought alone.
+func (n *needles) addNamed(name, value []byte) {
+	start := len(n.arena)
+	n.arena = append(append(append(n.arena, name...), '='), value...)
+	n.push(start, needle{keep: len(name) + 1, word: true, common: true})
+}
+
+// add adds a secret of at least minWord bytes, in the spellings that decoding the text does not cover.
+func (n *needles) add(secret []byte, common bool) {
+	secret = n.copy(secret, needle{word: len(secret) < minAnywhere, common: common})
+	n.addEncoded(secret, common)
+	text := secret
+	for i := 0; i < maxLayers && n.layers[i%2].decode(text, nil); i++ {
+		if text = n.layers[i%2].text; len(bytes.TrimSpace(text)) >= minWord {
+			n.copy(bytes.TrimSpace(text), needle{word: len(text) < minAnywhere, common: common})
+			if i == 0 {
+				n.addEncoded(text, common)
+			}
+		}
+	}
+}
+
+func (n *needles) addEncoded(secret []byte, common bool) {
+	like := needle{word: len(secret) < minAnywhere, common: common}
+	if slices.ContainsFunc(secret, func(c byte) bool { return c >= utf8.RuneSelf }) {
+		// WSGI and PSGI servers read the bytes of a header as Latin-1.
+		start := len(n.arena)
+		for _, c := range secret {
+			n.arena = utf8.AppendRune(n.arena, rune(c))
+		}
+		n.push(start, like)
+	}
+	n.addBase64(secret, like, base64.RawStdEncoding)
+	if like.word {
+		return
+	}
+	// Inside longer base64 a secret starts at one of three offsets. Its whole groups of three bytes give it away.
+	for skip := range 3 {
+		inner := secret[skip:]
+		if inner = inner[:len(inner)/3*3]; len(inner) < len(secret) {
+			n.addBase64(inner, like, base64.RawStdEncoding)
+		}
+	}
+}
+
+func (n *needles) addBase64(secret []byte, like needle, encoding *base64.Encoding) {
+	start := len(n.arena)
+	n.arena = encoding.AppendEncode(n.arena, secret)
+	text := n.push(start, like)
+	if encoding == base64.RawStdEncoding && bytes.ContainsAny(text, "+/") {
+		n.addBase64(secret, like, base64.RawURLEncoding)
+		// Decoding turns a plus into a space, at times before it has undone the escape of a slash.
+		n.copy(bytes.ReplaceAll(text, []byte("+"), []byte(" ")), like)
+	}
+}
+
+// seal ends the adding. Of equal needles it keeps the one that matches most.
+func (n *needles) seal() {
+	weakness := func(x needle) (w int) {
+		if x.word {
+			w++
+		}
+		if x.common {
+			w += 2
+		}
+		return w + x.keep
+	}
+	slices.SortFunc(n.list, func(a, b needle) int {
+		if order := bytes.Compare(a.text, b.text); order != 0 {
+			return order
+		}
+		return weakness(a) - weakness(b)
+	})
+	n.list = slices.CompactFunc(n.list, func(a, b needle) bool { return bytes.Equal(a.text, b.text) })
+}
+
+// reach says which needles a search uses.
+type reach uint8
+
+const (
+	inValues reach = iota
+	// inKeys leaves out common words.
+	inKeys
+	// inSyntax leaves out short secrets too. It is for headers such as Content-Type, whose words have a meaning.
+	inSyntax
+)
+
+// appendMatches appends the spans of the secrets in text. They may overlap.
+func (n *needles) appendMatches(spans []span, text []byte, where reach) []span {
+	for i := 0; i+1 < len(text) && len(n.list) > 0; i++ {
+		if word, bit := pairOf(text[i:]); n.pairs[word]&bit == 0 {
+			continue
+		}
+		if x := n.longestAt(text, i, where); x != nil {
+			spans = append(spans, span{i + x.keep, i + len(x.text)})
+			// Only a match near the end can reach further, and trying each start is quadratic in repetitive text.
+			i += max(len(x.text)-64, 0)
+		}
+	}
+	return spans
+}
+
+func (n *needles) longestAt(text []byte, i int, where reach) *needle {
+	for rest, list := text[i:], n.list; len(rest) >= 2; {
+		at, exact := slices.BinarySearchFunc(list, rest, func(x needle, rest []byte) int { return bytes.Compare(x.text, rest) })
+		if !exact {
+			if at--; at < 0 {
+				return nil
+			}
+		}
+		// Any needle that starts rest also starts the greatest needle that is not above rest.
+		x, shared := &list[at], 0
+		for shared < min(len(x.text), len(rest)) && x.text[shared] == rest[shared] {
+			shared++
+		}
+		if shared == len(x.text) {
+			end := i + shared
+			adjoined := i > 0 && isAlnum(text[i-1]) || end < len(text) && isAlnum(text[end])
+			if spared := x.common && where != inValues || x.word && (adjoined || where == inSyntax); !spared {
+				return x
+			}
+			shared--
+		}
+		rest, list = rest[:shared], list[:at]
+	}
+	return nil
+}

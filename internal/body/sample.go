@@ -1,0 +1,228 @@
+package body
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"graft/internal/compare"
+	"graft/internal/message"
+)
+
+const (
+	// maxSampleBody is the longest body that a sample keeps.
+	maxSampleBody = 128 << 10
+	// maxShrunk is the most JSON that DropBodies leaves.
+	maxShrunk = 16 << 10
+)
+
+// Sample is a mismatch as it is stored and shown. It holds no secret.
+type Sample struct {
+	Method  string  `json:"method"`
+	Target  Text    `json:"target"`
+	Host    Text    `json:"host,omitempty"`
+	Headers []Field `json:"headers,omitempty"`
+	Body    Body    `json:"body,omitzero"`
+	Route   string  `json:"route,omitempty"`
+	Mark    string  `json:"mark,omitempty"`
+
+	Legacy      Reply                `json:"legacy"`
+	Go          Reply                `json:"go"`
+	Differences []compare.Difference `json:"differences"`
+	// Shortened means that DropBodies had to cut more than the bodies.
+	Shortened bool `json:"shortened,omitempty"`
+}
+
+// Reply is one side's answer in a Sample.
+type Reply struct {
+	Status   int     `json:"status"`
+	Headers  []Field `json:"headers,omitempty"`
+	Body     Body    `json:"body,omitzero"`
+	Trailers []Field `json:"trailers,omitempty"`
+}
+
+// Field is a header or trailer line in a Sample.
+type Field struct {
+	Name  string `json:"name"`
+	Value Text   `json:"value"`
+}
+
+// Body is a body in a Sample, with its content coding undone. The zero Body is an empty one.
+type Body struct {
+	Format Format `json:"format,omitempty"`
+	// Size is the length before redaction.
+	Size int64 `json:"size,omitempty"`
+	Text Text  `json:"text,omitempty"`
+	// SHA256 is set for a body that is compared as bytes, or against one that is.
+	SHA256 string `json:"sha256,omitempty"`
+	// Dropped means that the body was too large to keep, or that DropBodies removed it.
+	Dropped bool `json:"dropped,omitempty"`
+}
+
+// Text is any bytes. In JSON it is a string if it is valid UTF-8, and otherwise {"base64": "..."}.
+type Text string
+
+type encodedText struct {
+	Base64 []byte `json:"base64"`
+}
+
+// MarshalJSON implements json.Marshaler.
+func (t Text) MarshalJSON() ([]byte, error) {
+	if utf8.ValidString(string(t)) {
+		return compare.AppendQuoted(nil, []byte(t)), nil
+	}
+	return json.Marshal(encodedText{[]byte(t)})
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (t *Text) UnmarshalJSON(data []byte) error {
+	if len(data) == 0 || data[0] != '{' {
+		return json.Unmarshal(data, (*string)(t))
+	}
+	var encoded encodedText
+	err := json.Unmarshal(data, &encoded)
+	*t = Text(encoded.Base64)
+	return err
+}
+
+// Sample returns a redacted record of the pair, which shares no memory with it. Diffs is what Compare returned.
+func (r *Redactor) Sample(p *Pair, diffs []compare.Difference) *Sample {
+	s := secretsPool.Get().(*secrets)
+	defer secretsPool.Put(s)
+	s.begin(r, p)
+	defer s.end()
+	s.Prepare()
+	s.labels = newLabels()
+
+	sample := &Sample{
+		Method:      string(p.Request.Method),
+		Target:      Text(s.appendTarget(nil)),
+		Host:        Text(s.appendClean(nil, p.Request.Host, inKeys)),
+		Headers:     s.fields(p.Request.Header),
+		Body:        s.body(&s.bodies[requestBody], false),
+		Route:       p.Route,
+		Mark:        p.Mark,
+		Differences: slices.Clone(diffs),
+	}
+	asBytes := !s.reply(0).format.readable() || !s.reply(1).format.readable()
+	for side, reply := range sample.sides() {
+		capture := p.sides()[side]
+		*reply = Reply{
+			Status:   capture.Head.Status,
+			Headers:  s.fields(capture.Head.Header),
+			Body:     s.body(s.reply(side), asBytes && s.reply(0).sameBytes(s.reply(1))),
+			Trailers: s.fields(capture.trailer.Header),
+		}
+	}
+	return sample
+}
+
+func (s *Sample) sides() [2]*Reply { return [2]*Reply{&s.Legacy, &s.Go} }
+
+func (s *secrets) fields(h message.Header) (fields []Field) {
+	for i := range h {
+		fields = append(fields, Field{string(s.appendClean(nil, h[i].Name, inKeys)), Text(s.appendField(nil, &h[i]))})
+	}
+	return fields
+}
+
+// body hashes a text only when told to, since the hash of a known text gives away a short secret inside it.
+func (s *secrets) body(c *content, hashed bool) Body {
+	if c.size == 0 {
+		return Body{}
+	}
+	b := Body{Format: c.format, Size: c.size, Dropped: c.large || c.format.readable() && c.size > maxSampleBody}
+	if !c.large && (hashed || !c.format.readable()) {
+		b.SHA256 = c.sha256()
+	}
+	if c.format.readable() && !b.Dropped {
+		b.Text = Text(s.appendBody(nil, c))
+	}
+	return b
+}
+
+// Recompare compares the stored replies under other rules. It is not ok if a reply's body was not kept. A rule with
+// `within` cannot see how far apart two redacted values were, and takes them to be far.
+func (s *Sample) Recompare(rules *compare.Rules) (diffs []compare.Difference, ok bool) {
+	if s.Shortened || s.Legacy.Body.Dropped || s.Go.Body.Dropped {
+		return nil, false
+	}
+	if s.Legacy.Status != s.Go.Status {
+		return statusDifference(s.Legacy.Status, s.Go.Status), true
+	}
+	p := Pair{Request: message.Request{Method: []byte(s.Method)}, Route: s.Route, Mark: s.Mark}
+	var bodies [2]content
+	for side, reply := range s.sides() {
+		capture, b := p.sides()[side], &reply.Body
+		capture.Head = message.Response{Status: reply.Status, Header: restore(reply.Headers)}
+		capture.trailer.Header = restore(reply.Trailers)
+		bodies[side] = content{format: Plain}
+		if b.Size > 0 {
+			bodies[side] = content{
+				format: b.Format, codings: codingsOf(capture.Head.Header), size: b.Size, sum: b.SHA256,
+				data: withStandIns([]byte(b.Text)),
+			}
+		}
+	}
+	var c Comparer
+	c.compareHeads(&p, rules, stored{})
+	a, b := &bodies[0], &bodies[1]
+	if same := a.sum != "" && a.sum == b.sum && a.codings == b.codings; !same && !c.core.IgnoresBody() {
+		if c.compareBodies(a, b) != nil {
+			return nil, false
+		}
+	}
+	// The stored displays show placeholders, where the new ones would show stand-ins.
+	diffs = c.core.End()
+	for i, d := range diffs {
+		if k := slices.IndexFunc(s.Differences, func(e compare.Difference) bool {
+			return e.Path == d.Path && e.Kind == d.Kind
+		}); k >= 0 && strings.Contains(s.Differences[k].Legacy+s.Differences[k].Go, placeholderStart) {
+			diffs[i] = s.Differences[k]
+		}
+	}
+	return diffs, true
+}
+
+func restore(fields []Field) (h message.Header) {
+	for _, f := range fields {
+		h = append(h, message.Field{Name: []byte(f.Name), Value: withStandIns([]byte(f.Value))})
+	}
+	return h
+}
+
+// DropBodies shrinks the sample to at most 16 KB of JSON. If removing the bodies is not enough, it cuts long values
+// and the ends of lists too.
+func (s *Sample) DropBodies() {
+	for _, b := range [...]*Body{&s.Body, &s.Legacy.Body, &s.Go.Body} {
+		if b.Text != "" {
+			b.Text, b.Dropped = "", true
+		}
+	}
+	for limit := 2048; limit >= 16; limit /= 2 {
+		if encoded, err := json.Marshal(s); err == nil && len(encoded) <= maxShrunk {
+			return
+		}
+		s.Shortened = true
+		s.Method, s.Route, s.Mark = cut(s.Method, limit), cut(s.Route, limit), cut(s.Mark, limit)
+		s.Target, s.Host = cut(s.Target, 2*limit), cut(s.Host, limit)
+		s.Differences = s.Differences[:min(len(s.Differences), limit/16)]
+		for _, list := range [...]*[]Field{&s.Headers, &s.Legacy.Headers, &s.Go.Headers, &s.Legacy.Trailers, &s.Go.Trailers} {
+			*list = (*list)[:min(len(*list), limit/16)]
+			for i, f := range *list {
+				(*list)[i] = Field{cut(f.Name, limit), cut(f.Value, limit)}
+			}
+		}
+	}
+}
+
+func cut[T ~string](text T, limit int) T {
+	if len(text) <= limit {
+		return text
+	}
+	for limit > 0 && !utf8.RuneStart(text[limit]) {
+		limit--
+	}
+	return text[:limit] + "…"
+}

@@ -1,0 +1,322 @@
+package body
+
+import (
+	"bytes"
+	"encoding/base64"
+	"math"
+	"slices"
+	"strconv"
+
+	"graft/internal/compare"
+	"graft/internal/message"
+)
+
+// secrets gathers the secrets of one pair, from wherever a name or the configuration marks them, so that they can
+// be removed from wherever else they turn up. It does nothing until it is asked.
+type secrets struct {
+	redactor *Redactor
+	pair     *Pair
+	ready    bool
+
+	inflater inflater
+	// bodies are legacy's, Go's and the request's.
+	bodies [3]content
+
+	needles needles
+	// short has the secrets below minWord, which are recognised only under their own names.
+	short map[shortSecret]struct{}
+	// numbers has the secrets that are numbers, sorted, so that other notations and rounded copies are found too.
+	numbers []float64
+
+	// labels numbers the placeholders of a sample. Without it they are all alike.
+	labels *labels
+	layers [2]layer
+	spans  []span
+	out    []byte
+}
+
+type shortSecret struct{ name, value string }
+
+const requestBody = 2
+
+func (s *secrets) begin(r *Redactor, p *Pair) {
+	if r == nil {
+		r = &defaults
+	}
+	s.redactor, s.pair = r, p
+}
+
+func (s *secrets) end() {
+	for i := range s.bodies {
+		s.bodies[i].release()
+	}
+	if s.ready {
+		s.needles.reset()
+		releaseLayers(&s.layers)
+		if s.out = reuse(s.out); cap(s.spans)+cap(s.numbers)+len(s.short) > 4096 {
+			s.spans, s.numbers, s.short = nil, nil, nil
+		}
+		s.numbers = s.numbers[:0]
+		clear(s.short)
+	}
+	s.redactor, s.pair, s.labels, s.ready = nil, nil, nil, false
+}
+
+// reply returns legacy's body (side 0) or Go's (side 1).
+func (s *secrets) reply(side int) *content {
+	c, capture := &s.bodies[side], s.pair.sides()[side]
+	switch {
+	case c.loaded:
+	case s.pair.Request.IsHead():
+		c.load(&s.inflater, nil, nil, 0)
+	default:
+		c.load(&s.inflater, capture.Head.Header, capture.kept, capture.size)
+	}
+	return c
+}
+
+// Prepare gathers the secrets, and hides those in the parsed bodies.
+func (s *secrets) Prepare() {
+	if s.ready {
+		return
+	}
+	s.ready = true
+	p := s.pair
+	s.gatherText(p.Request.Target)
+	s.gatherQuery(p.Request.Query())
+	if p.Segments != nil {
+		for _, name := range s.redactor.segments {
+			for _, value := range p.Segments(name) {
+				s.add([]byte(name), value, false)
+			}
+		}
+	}
+	s.gatherHeader(p.Request.Header)
+	request := &s.bodies[requestBody]
+	request.load(&s.inflater, p.Request.Header, p.RequestBody, int64(len(p.RequestBody)))
+	s.gatherBody(request)
+	if isForm(p.Request.Header) && !request.parse() {
+		s.gatherQuery(request.data)
+	}
+	for side, capture := range p.sides() {
+		s.gatherHeader(capture.Head.Header)
+		s.gatherHeader(capture.trailer.Header)
+		s.gatherBody(s.reply(side))
+	}
+	s.needles.seal()
+	slices.Sort(s.numbers)
+	for i := range s.bodies {
+		if c := &s.bodies[i]; c.valid && len(s.short) > 0 {
+			s.hideShort(c.tree.Root(), nil)
+		}
+	}
+}
+
+func isForm(h message.Header) bool {
+	return hasSuffixFold(mediaType(h.Get("Content-Type")), "urlencoded")
+}
+
+func (s *secrets) add(name, value []byte, cookie bool) {
+	value = bytes.TrimSpace(value)
+	if len(value) == 0 {
+		return
+	}
+	if len(value) < minWord {
+		if len(name) > 0 {
+			if s.short == nil {
+				s.short = make(map[shortSecret]struct{})
+			}
+			s.short[shortSecret{string(name), string(value)}] = struct{}{}
+			s.needles.addNamed(name, value)
+		}
+		return
+	}
+	s.needles.add(value, cookie && isCommonWord(value))
+	if f, ok := asFloat(value); ok && math.Abs(f) >= 1000 {
+		s.numbers = append(s.numbers, f)
+	}
+	if bytes.IndexByte(value, '\n') >= 0 {
+		// Text is shown a line at a time.
+		for line := range bytes.Lines(value) {
+			if line = bytes.TrimSpace(line); len(line) >= minAnywhere {
+				s.needles.add(line, false)
+			}
+		}
+	}
+}
+
+func isCommonWord(value []byte) bool {
+	return len(value) < 16 && !slices.ContainsFunc(value, func(c byte) bool { return !isLetter(c) && c != '_' })
+}
+
+func asFloat(text []byte) (float64, bool) {
+	if len(text) == 0 || !isDigit(text[len(text)-1]) || compare.Shape(text) != "number" {
+		return 0, false
+	}
+	f, err := strconv.ParseFloat(string(text), 64)
+	return f, err == nil
+}
+
+func (s *secrets) gatherHeader(h message.Header) {
+	for i := range h {
+		if f := &h[i]; s.redactor.secretHeader(f.Name) {
+			s.gatherCredential(f.Name, f.Value)
+		} else {
+			s.gatherText(f.Value)
+		}
+	}
+}
+
+// gatherCredential adds a value that is secret by its name, and the parts of it that a service may echo alone.
+func (s *secrets) gatherCredential(name, value []byte) {
+	if isCookie(name) {
+		for rest := value; len(rest) > 0; {
+			var at span
+			cookie := rest
+			at, rest = nextCookie(name, cookie)
+			key := bytes.TrimRight(bytes.TrimSpace(cookie[:at.start]), `= "`)
+			s.add(key, cookie[at.start:at.end], true)
+		}
+		return
+	}
+	s.add(name, value, false)
+	if !hasSuffixFold(name, "authorization") && !hasPrefixFold(value, "Bearer ") {
+		return
+	}
+	scheme, token, _ := bytes.Cut(value, []byte(" "))
+	token = message.Trim(token)
+	s.add(nil, token, false)
+	if !message.EqualFold(scheme, "Basic") {
+		return
+	}
+	// What decodes before an error is as secret as the rest.
+	plain, _ := base64.RawStdEncoding.AppendDecode(s.out[:0], bytes.TrimRight(token, "="))
+	user, password, _ := bytes.Cut(plain, []byte(":"))
+	s.add(nil, plain, false)
+	s.add([]byte("password"), password, false)
+	if len(password) < minWord || len(user) >= 20 {
+		// Some APIs take their key as the user's name.
+		s.add(nil, user, true)
+	}
+	s.out = plain
+}
+
+func isCookie(name []byte) bool { return hasSuffixFold(name, "Cookie") }
+
+// nextCookie returns where the first cookie's value is, and the cookies after it. Set-Cookie has only one.
+func nextCookie(name, text []byte) (value span, rest []byte) {
+	pair, rest, _ := bytes.Cut(text, []byte(";"))
+	if hasSuffixFold(name, "Set-Cookie") {
+		rest = nil
+	}
+	value = trimmed(text, span{bytes.IndexByte(pair, '=') + 1, len(pair)})
+	if value.end-value.start >= 2 && text[value.start] == '"' && text[value.end-1] == '"' {
+		value = span{value.start + 1, value.end - 1}
+	}
+	return value, rest
+}
+
+// gatherQuery reads a real query or form, in which only "&" ends a value and names may be escaped.
+func (s *secrets) gatherQuery(query []byte) {
+	for parameter := range bytes.SplitSeq(query, []byte("&")) {
+		if name, value, _ := bytes.Cut(parameter, []byte("=")); s.secretParameter(name) {
+			s.add(name, value, false)
+			if s.out = message.AppendUnescaped(s.out[:0], value); len(s.out) < minWord {
+				s.add(name, s.out, false)
+			}
+		}
+	}
+}
+
+func (s *secrets) secretParameter(name []byte) bool {
+	var buffer [maxFieldName]byte
+	name = append(buffer[:0], name...)
+	for i, c := range name {
+		if c == '+' {
+			name[i] = ' '
+		}
+	}
+	return s.redactor.secretField(message.AppendUnescaped(name[:0], name))
+}
+
+func (s *secrets) gatherText(text []byte) {
+	for i := 0; ; i++ {
+		s.spans = s.redactor.appendNamed(s.spans[:0], text)
+		for _, at := range s.spans {
+			value := text[at.start:at.end]
+			s.add(nil, value, true)
+			if hasPrefixFold(value, "Bearer ") {
+				s.add(nil, value[len("Bearer "):], true)
+			}
+		}
+		if i == maxLayers || !s.layers[i%2].decode(text, nil) {
+			return
+		}
+		text = s.layers[i%2].text
+	}
+}
+
+func (s *secrets) gatherBody(c *content) {
+	switch {
+	case len(c.data) == 0 || c.format == Coded || c.format == Corrupt:
+	case c.parse():
+		if s.redactor.paths != nil {
+			c.tree.Hide(s.redactor.paths)
+		}
+		s.gatherValue(c.tree.Root(), nil)
+	case c.format.readable() || c == &s.bodies[requestBody]:
+		// A form with a file in it is binary, and still has fields.
+		s.gatherText(c.data)
+	}
+}
+
+// gatherValue takes the key of v, or for an element that of its array.
+func (s *secrets) gatherValue(v compare.Value, name []byte) {
+	switch v.Type() {
+	case compare.String, compare.Number:
+		if v.Hidden() {
+			s.gatherCredential(name, v.Text())
+		} else if v.Type() == compare.String {
+			s.gatherText(v.Text())
+		}
+	case compare.Array:
+		for element := range v.Children() {
+			s.gatherValue(element, name)
+		}
+	case compare.Object:
+		for member := range v.Children() {
+			key := member.Key()
+			if !v.Hidden() && s.redactor.secretHeader(key) {
+				member.Hide()
+			} else if v.Hidden() && compare.IsID(key) {
+				s.add(nil, key, false)
+			}
+			s.gatherValue(member, key)
+		}
+	}
+}
+
+func (s *secrets) hideShort(v compare.Value, name []byte) {
+	if text := v.Text(); len(text) > 0 && len(text) < minWord {
+		if _, ok := s.short[shortSecret{string(name), string(text)}]; ok {
+			v.Hide()
+		}
+	}
+	for child := range v.Children() {
+		if v.Type() == compare.Object {
+			name = child.Key()
+		}
+		s.hideShort(child, name)
+	}
+}
+
+func (s *secrets) isSecretSegment(segment []byte) bool {
+	if s.pair.Segments == nil || len(segment) == 0 {
+		return false
+	}
+	return slices.ContainsFunc(s.redactor.segments, func(name string) bool {
+		return slices.ContainsFunc(s.pair.Segments(name), func(value []byte) bool {
+			return bytes.Equal(message.AppendUnescaped(nil, value), message.AppendUnescaped(nil, segment))
+		})
+	})
+}
