@@ -99,7 +99,7 @@ func (p *poller) drain(events *[eventBatch]unix.EpollEvent) {
 				readable: e.Events&(unix.EPOLLIN|unix.EPOLLRDHUP|ended) != 0,
 				writable: e.Events&(unix.EPOLLOUT|ended) != 0,
 				marked:   e.Events&(unix.EPOLLRDHUP|unix.EPOLLPRI|ended) != 0,
-				broken:   e.Events&ended != 0,
+				broken:   e.Events&unix.EPOLLERR != 0,
 			})
 		}
 		if n < eventBatch && errno != unix.EINTR {

@@ -35,7 +35,7 @@ type Call struct {
 
 	upload *Upload
 	tried  []*server
-	reuse  bool // neither message asked to close the connection
+	open   bool // the server takes the connection to be kept alive
 
 	mu       sync.Mutex // guards changes to conn, and what follows it
 	conn     *conn
@@ -54,11 +54,11 @@ func (c *Call) Do(pool *Pool, req *message.Request, upload *Upload, o *Options) 
 			if failure = c.exchange(req, o); failure == nil {
 				return nil
 			}
-			// The server may have closed a kept connection just as the request left. That is worth one more try, on a
-			// new connection; any other failure would only be repeated.
-			stale := reused && !fresh && failure.Fault == Broken && c.Response.Status == 0
-			if stale && (o.Harmless || !failure.Sent) && upload.Repeatable() {
-				sent, fresh = sent || failure.Sent, true
+			// The server may have closed a kept connection just as the request left, or a new one before it could.
+			// That is worth one more try, on a new connection; any other failure would only be repeated.
+			closed := failure.Fault == Broken && c.Response.Status == 0
+			if closed && !fresh && (!failure.Sent || reused && o.Harmless) && upload.Rewind() {
+				sent, fresh = failure.Sent, true
 				continue
 			}
 		}
@@ -98,8 +98,8 @@ func (c *Call) exchange(req *message.Request, o *Options) *Failure {
 	} else {
 		conn.SetTimeout(o.Timeout)
 	}
-	keepAlive := conn.pool.settings.KeepAlive
-	conn.writer.WriteRequest(req, !keepAlive && !o.Twin)
+	last := !conn.pool.settings.KeepAlive && !o.Twin
+	conn.writer.WriteRequest(req, last)
 	resp.Status = 0
 	// A server can answer and close before it has read everything, so only a write that sent nothing ends the call.
 	if err := c.upload.start(conn); err != nil && conn.writer.Sent() == 0 {
@@ -114,7 +114,7 @@ func (c *Call) exchange(req *message.Request, o *Options) *Failure {
 		case err == nil && resp.Status == 101 && !req.Upgrade:
 			err = errUnasked101
 		case err == nil && !resp.Interim():
-			c.reuse = keepAlive && !resp.Close && resp.Status != 101
+			c.open = !last && !resp.Close && resp.Status != 101
 			c.upload.setReplied()
 			return nil
 		case err == nil:
@@ -187,11 +187,14 @@ func (c *Call) Close() {
 		return
 	}
 	canceled := c.setConn(nil)
-	if sent, _ := c.upload.stop(); sent && c.reuse && !canceled && conn.reader.Ended() && conn.reader.Buffered() == 0 {
-		conn.reader.Ready() // hands its buffer back
-		conn.keep()
-	} else {
+	sent, _ := c.upload.stop()
+	switch {
+	case !sent || !c.open || canceled || !conn.reader.Ended() || conn.reader.Buffered() > 0:
 		conn.discard()
+	case conn.pool.settings.KeepAlive:
+		conn.keep()
+	default:
+		conn.hangUp()
 	}
 }
 

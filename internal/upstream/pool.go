@@ -38,6 +38,8 @@ type Pool struct {
 	next    int       // where the round-robin stands
 	waiting list.List // of *waiter, oldest first
 	closed  bool
+	second  time.Duration // of the last hang-up
+	hangUps int           // in that second
 }
 
 // server is guarded by its pool's lock, apart from the dialer.
@@ -227,6 +229,26 @@ func (p *Pool) giveUp(cl claim) {
 func (c *conn) keep() {
 	c.SetTimeout(c.pool.settings.IdleTimeout)
 	c.pool.giveUp(claim{c.server, c})
+}
+
+// maxGentleHangUps is how many connections a second are closed in the ordinary way by this side. Each then ties up a
+// local port for a minute, and clients' requests need those too. Past it they are reset, which ties up none.
+const maxGentleHangUps = 100
+
+// hangUp ends a connection that the server would have kept.
+func (c *conn) hangUp() {
+	p, second := c.pool, sock.Now().Truncate(time.Second)
+	p.mu.Lock()
+	if p.second != second {
+		p.second, p.hangUps = second, 0
+	}
+	p.hangUps++
+	reset := p.hangUps > maxGentleHangUps
+	p.mu.Unlock()
+	if reset {
+		c.Reset()
+	}
+	c.discard()
 }
 
 func (c *conn) discard() {

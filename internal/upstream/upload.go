@@ -19,6 +19,7 @@ type Upload struct {
 	limit  int
 
 	mu      sync.Mutex
+	left    int64 // bytes still to come, if the length is known
 	kept    []byte
 	trailer message.Header
 	lost    bool          // kept is not all that was read
@@ -32,21 +33,21 @@ type Upload struct {
 	done    chan struct{} // closed when the last goroutine has ended; nil if none was started
 }
 
-// Reset begins a body, of which up to limit bytes are kept. A nil source is no body. What has already arrived is taken
-// at once, so an error in it is returned before any server sees the request.
-func (u *Upload) Reset(source message.Source, limit int) error {
+// Reset begins a body of the given length, of which up to limit bytes are kept. What has already arrived is taken at
+// once, so an error in it is returned before any server sees the request.
+func (u *Upload) Reset(source message.Source, length int64, limit int) error {
 	kept := u.kept[:0]
 	if cap(kept) > 2*inlineSize {
 		kept = nil
 	}
-	*u = Upload{source: source, limit: limit, kept: kept, read: source == nil}
+	*u = Upload{source: source, limit: limit, left: length, kept: kept, read: length == 0}
 	for !u.read && u.err == nil && source.Ready() {
 		u.take(source.Next())
 	}
 	return u.err
 }
 
-// ResetTo begins a body that is already whole. Both arguments are copied by no one, and must outlast the call.
+// ResetTo begins a body that is already whole. The arguments must outlast Wait.
 func (u *Upload) ResetTo(body []byte, trailer message.Header) {
 	*u = Upload{kept: body[:len(body):len(body)], trailer: trailer, read: true, limit: len(body)}
 }
@@ -58,8 +59,12 @@ func (u *Upload) take(piece []byte, err error) {
 		u.read, u.trailer = true, u.source.Trailer()
 	case err != nil:
 		u.err = err
-	case !u.lost:
-		u.kept = append(u.kept, piece...)
+	default:
+		// The server can answer as soon as it has the last byte, and by then the body has to count as read.
+		u.left -= int64(len(piece))
+		if u.read = u.left == 0; !u.lost {
+			u.kept = append(u.kept, piece...)
+		}
 	}
 }
 
@@ -77,11 +82,15 @@ func (u *Upload) Read() bool {
 	return u.read
 }
 
-// Repeatable reports whether the body can be sent from its start once more. The last call must be over.
-func (u *Upload) Repeatable() bool {
+// Rewind reports whether the body can be sent from its start once more, and if so stops sending it to the last call.
+func (u *Upload) Rewind() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return !u.lost && u.err == nil
+	if u.lost || u.err != nil {
+		return false
+	}
+	u.target = nil
+	return true
 }
 
 // Wait returns when the source is no longer being read.
@@ -163,7 +172,7 @@ func (u *Upload) next(c *conn) ([]byte, error) {
 	case u.err != nil:
 		c.Interrupt(u.err)
 		return nil, u.err
-	case u.read:
+	case len(piece) == 0:
 		return nil, io.EOF
 	}
 	return piece, nil

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"graft/internal/admin"
+)
+
+// shownEndpoints is how many endpoints of each migration the overview lists.
+const shownEndpoints = 60
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status [NAME]",
+		Short: "Show the stage and evidence of each migration, and which endpoints are ready to move",
+		Args:  arguments(0, 1),
+	}
+	place, asJSON := addPlace(cmd), addJSON(cmd)
+	asYAML := cmd.Flags().Bool("yaml", false, "print only the configuration that moves the ready endpoints")
+	cmd.MarkFlagsMutuallyExclusive("json", "yaml")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		path, limit, w := "/api/migrations", shownEndpoints, cmd.OutOrStdout()
+		if len(args) == 1 {
+			path, limit = admin.Path(args[0]), 0
+		}
+		var status admin.Status
+		switch err := place.call(http.MethodGet, path, nil, &status); {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(w, status)
+		case *asYAML:
+			return printProposal(w, status.Migrations)
+		}
+		printStatus(w, status.Migrations, limit)
+		return nil
+	}
+	return cmd
+}
+
+func printProposal(w io.Writer, migrations []admin.Migration) error {
+	migrations = slices.DeleteFunc(migrations, func(m admin.Migration) bool { return m.YAML == "" })
+	switch len(migrations) {
+	case 0:
+		return errors.New("no endpoint is ready to move: `graft status` says what each needs")
+	case 1:
+		_, err := io.WriteString(w, migrations[0].YAML)
+		return err
+	}
+	return wrongCallf("several migrations have ready endpoints: name one, such as %s", migrations[0].Name)
+}
+
+func printStatus(w io.Writer, migrations []admin.Migration, limit int) {
+	if len(migrations) == 0 {
+		fmt.Fprintln(w, "The gateway is running, with no migration.")
+		return
+	}
+	rows := [][]string{{"MIGRATION", "STAGE", "COMPARED", "AGREE", "CAUSES", "SKIPPED", "ANSWERED BY GO"}}
+	for _, m := range migrations {
+		at := m.Stage.String()
+		if m.Held {
+			at += " (held)"
+		}
+		rows = append(rows, []string{
+			m.Name, at, fmt.Sprint(m.Compared), percent(m.Compared-m.Mismatched, m.Compared), fmt.Sprint(m.Causes),
+			fmt.Sprint(m.Eligible - m.Compared - m.Pending()), fmt.Sprintf("%d of %d", m.Answered.Go, m.Answered.Go+m.Answered.Legacy),
+		})
+	}
+	printTable(w, "", rows)
+	for i := range migrations {
+		printMigration(w, &migrations[i], limit)
+	}
+}
+
+func printMigration(w io.Writer, m *admin.Migration, limit int) {
+	if len(m.Endpoints) == 0 && !m.Held {
+		return
+	}
+	fmt.Fprintf(w, "\n%s, at %s since %s\n", m.Name, m.Stage, m.Since.Local().Format(timeFormat))
+	if m.Held {
+		fmt.Fprintf(w, "  held: %s\n", printable(m.Reason))
+	}
+	var skips []string
+	for _, reason := range slices.Sorted(maps.Keys(m.Skipped)) {
+		skips = append(skips, fmt.Sprintf("%d %s", m.Skipped[reason], reason))
+	}
+	if skips != nil {
+		fmt.Fprintf(w, "  skipped: %s\n", strings.Join(skips, ", "))
+	}
+	if m.Fallbacks > 0 {
+		fmt.Fprintf(w, "  legacy answered %s that Go had failed\n", count(m.Fallbacks, "request"))
+	}
+	rows := [][]string{{"ENDPOINT", "REQUESTS", "COMPARED", "AGREE", "VERDICT"}}
+	for i, e := range m.Endpoints {
+		if limit == 0 || i < limit || e.Ready {
+			rows = append(rows, []string{
+				strings.TrimSpace(e.Method + " " + e.Host + e.Path), fmt.Sprint(e.Requests), fmt.Sprint(e.Compared),
+				percent(e.Compared-e.Mismatched, e.Compared), verdict(m, &e),
+			})
+		}
+	}
+	if len(m.Endpoints) > 0 {
+		printTable(w, "  ", rows)
+	}
+	if more := len(m.Endpoints) - (len(rows) - 1); more > 0 {
+		fmt.Fprintf(w, "  and %d more: `graft status %s` lists all\n", more, m.Name)
+	}
+	if m.Causes > 0 {
+		fmt.Fprintf(w, "  `graft diffs %s` shows the causes.\n", m.Name)
+	}
+	if m.YAML != "" {
+		fmt.Fprintf(w, "\n  This in graft.yaml moves the ready endpoints (`graft status %s --yaml` prints it alone):\n\n", m.Name)
+		for line := range strings.Lines(m.YAML) {
+			fmt.Fprint(w, "    ", line)
+		}
+	}
+}
+
+func verdict(m *admin.Migration, e *admin.Endpoint) string {
+	switch {
+	case e.Ready:
+		return "ready"
+	case len(e.Groups) > 0:
+		return "differs: " + count(len(e.Groups), "cause")
+	case e.Failing():
+		return "Go gave no answer to " + fmt.Sprint(e.Failed)
+	case e.Writes && e.Compared == 0:
+		return "writes: not compared"
+	case !m.Stage.Compares():
+		return "not compared at " + m.Stage.String()
+	case e.Needs() > 0:
+		return "needs " + count(e.Needs(), "more comparison")
+	}
+	return "agrees, but is no one endpoint"
+}
+
+const timeFormat = "2006-01-02 15:04:05"
+
+// percent rounds down, so that only full agreement shows as 100%.
+func percent(part, whole int64) string {
+	if whole == 0 {
+		return "-"
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", float64(part*1000/whole)/10), ".0") + "%"
+}

@@ -1,0 +1,127 @@
+package admin
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// The files in the data folder by which commands find a gateway.
+const (
+	tokenFile   = "admin.token"
+	addressFile = "gateway.json"
+	// lockFile is locked while a gateway runs. The kernel unlocks it however the gateway ends, so a command never sends
+	// the token to whatever has since taken a dead gateway's port.
+	lockFile = "gateway.lock"
+)
+
+// addresses is the content of addressFile.
+type addresses struct {
+	Version int      `json:"version"`
+	PID     int      `json:"pid"`
+	Admin   string   `json:"admin"`
+	Listen  []string `json:"listen"`
+}
+
+// Folder is a data folder that this process has to itself.
+type Folder struct {
+	dir   string
+	lock  *os.File
+	token string
+}
+
+// Claim takes a data folder for one gateway, making it and its token if need be.
+func Claim(dir string) (*Folder, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("the data folder: %w", err)
+	}
+	lock, err := os.OpenFile(filepath.Join(dir, lockFile), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("the data folder: %w", err)
+	}
+	f := &Folder{dir: dir, lock: lock}
+	// A command holds the lock for an instant, to see whether a gateway has it.
+	for tries := 0; syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil; tries++ {
+		if tries == 50 {
+			return nil, errors.Join(fmt.Errorf("another graft is serving from %s: give each its own data folder", dir), lock.Close())
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	_ = os.Remove(filepath.Join(dir, addressFile))
+	if f.token, err = readToken(dir); errors.Is(err, os.ErrNotExist) || err == nil && f.token == "" {
+		f.token = rand.Text()
+		err = f.write(tokenFile, []byte(f.token+"\n"))
+	}
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return f, nil
+}
+
+// Release gives the folder up.
+func (f *Folder) Release() {
+	_ = os.Remove(filepath.Join(f.dir, addressFile))
+	_ = f.lock.Close()
+}
+
+func (f *Folder) publish(admin string, listen []string) error {
+	text, err := json.Marshal(addresses{Version: 1, PID: os.Getpid(), Admin: admin, Listen: listen})
+	if err != nil {
+		return err
+	}
+	return f.write(addressFile, append(text, '\n'))
+}
+
+// write replaces a file in one step, so that no reader sees half of it.
+func (f *Folder) write(name string, content []byte) error {
+	path := filepath.Join(f.dir, name)
+	if err := os.WriteFile(path+".new", content, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+func readToken(dir string) (string, error) {
+	text, err := os.ReadFile(filepath.Join(dir, tokenFile))
+	return strings.TrimSpace(string(text)), err
+}
+
+// ErrNoGateway means that no gateway is serving from a data folder.
+var ErrNoGateway = errors.New("no gateway is running")
+
+// find returns the admin address and token of the gateway that serves from a data folder.
+func find(dir string) (address, token string, err error) {
+	none := fmt.Errorf("%w with the data folder %s: start `graft serve`, or name its file with -c", ErrNoGateway, dir)
+	lock, err := os.Open(filepath.Join(dir, lockFile))
+	if errors.Is(err, os.ErrNotExist) {
+		return "", "", none
+	} else if err != nil {
+		return "", "", err
+	}
+	running := syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil
+	_ = lock.Close()
+	if !running {
+		return "", "", none
+	}
+	// A gateway that has just taken the folder is about to say where it listens.
+	text, err := os.ReadFile(filepath.Join(dir, addressFile))
+	for tries := 0; errors.Is(err, os.ErrNotExist) && tries < 100; tries++ {
+		time.Sleep(20 * time.Millisecond)
+		text, err = os.ReadFile(filepath.Join(dir, addressFile))
+	}
+	if err != nil {
+		return "", "", err
+	}
+	var a addresses
+	if err := json.Unmarshal(text, &a); err != nil {
+		return "", "", fmt.Errorf("%s: %w", filepath.Join(dir, addressFile), err)
+	}
+	token, err = readToken(dir)
+	return a.Admin, token, err
+}

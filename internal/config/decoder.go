@@ -1,0 +1,204 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// maxProblems is how many mistakes are reported at once.
+const maxProblems = 20
+
+// decoder reads nodes as typed values. It notes each mistake and goes on, so that one run reports them all.
+type decoder struct {
+	file     string
+	anchors  map[string]*node
+	problems []problem
+}
+
+type problem struct {
+	line int
+	text string
+}
+
+func (d *decoder) failAt(line int, format string, args ...any) {
+	d.problems = append(d.problems, problem{line, fmt.Sprintf(format, args...)})
+}
+
+func (d *decoder) fail(n *node, format string, args ...any) { d.failAt(n.line, format, args...) }
+
+// check notes err, if it is one, and reports whether it was none.
+func (d *decoder) check(n *node, err error) bool {
+	if err != nil {
+		d.fail(n, "%v", err)
+	}
+	return err == nil
+}
+
+func (d *decoder) err() error {
+	slices.SortStableFunc(d.problems, func(a, b problem) int { return a.line - b.line })
+	d.problems = slices.Compact(d.problems)
+	var errs []error
+	for _, p := range d.problems[:min(len(d.problems), maxProblems)] {
+		if d.file == "" {
+			errs = append(errs, errors.New(p.text))
+		} else {
+			errs = append(errs, fmt.Errorf("%s:%d: %s", d.file, p.line, p.text))
+		}
+	}
+	if more := len(d.problems) - maxProblems; more > 0 {
+		errs = append(errs, fmt.Errorf("and %d more", more))
+	}
+	return errors.Join(errs...)
+}
+
+func (d *decoder) is(n *node, want kind, what string) bool {
+	if n != nil && n.kind != want {
+		d.fail(n, "%s must be %s, not %s", what, want, n.kind)
+	}
+	return n != nil && n.kind == want
+}
+
+func (d *decoder) entries(n *node, what string) []entry {
+	if !d.is(n, mapping, what) {
+		return nil
+	}
+	return n.entries
+}
+
+// items returns the members of a list. A lone value stands for a list of one.
+func (d *decoder) items(n *node) []*node {
+	switch {
+	case n == nil:
+		return nil
+	case n.kind != list:
+		return []*node{n}
+	case slices.Contains(n.items, nil):
+		d.fail(n, "this list has an empty item")
+		return nil
+	}
+	return n.items
+}
+
+// keys maps each valid key of a mapping to the function that reads its value, which is never nil. A nil function
+// leaves the key to the caller.
+type keys map[string]func(key string, value *node)
+
+func (d *decoder) fields(n *node, what string, valid keys) {
+	for _, e := range d.entries(n, what) {
+		read, ok := valid[e.key]
+		switch {
+		case !ok && strings.Contains(e.key, ":"):
+			d.failAt(e.line, "%q needs a space after its colon", e.key)
+		case !ok:
+			d.failAt(e.line, "%s", Unknown("key", e.key, slices.Sorted(maps.Keys(valid))))
+		case read != nil && e.value != nil:
+			read(e.key, e.value)
+		}
+	}
+}
+
+// parsed returns the reader of a scalar that parse understands.
+func parsed[T any](d *decoder, to *T, parse func(string) (T, error)) func(string, *node) {
+	return func(key string, n *node) {
+		if !d.is(n, scalar, key) {
+			return
+		}
+		value, err := parse(strings.TrimSpace(n.text))
+		if err != nil {
+			d.fail(n, "%s: %v", key, err)
+			return
+		}
+		*to = value
+	}
+}
+
+// each returns the reader of a list of scalars that parse understands.
+func each[T any](d *decoder, to *[]T, parse func(string) (T, error)) func(string, *node) {
+	return func(key string, n *node) {
+		*to = []T{}
+		for _, item := range d.items(n) {
+			var value T
+			parsed(d, &value, parse)(key, item)
+			*to = append(*to, value)
+		}
+	}
+}
+
+func (d *decoder) text(to *string) func(string, *node) {
+	return parsed(d, to, func(text string) (string, error) { return text, nil })
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither true nor false", text)
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	duration, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
+	if err != nil || duration <= 0 || duration > 365*24*time.Hour {
+		return 0, fmt.Errorf("%q is not a time above zero and within a year, with a unit, such as 500ms, 30s, 5m or 2h", text)
+	}
+	return duration, nil
+}
+
+func parseCount(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > 65535 {
+		return 0, fmt.Errorf("%q is not a whole number from 1 to 65535", text)
+	}
+	return n, nil
+}
+
+// oneOf returns a parser of a word from a list, in any case.
+func oneOf[T any](words map[string]T) func(string) (T, error) {
+	return func(text string) (T, error) {
+		value, ok := words[strings.ToLower(text)]
+		if !ok {
+			return value, errors.New(Unknown("value", text, slices.Sorted(maps.Keys(words))))
+		}
+		return value, nil
+	}
+}
+
+// Unknown says that a name is not among the valid ones, and which of them is nearest.
+func Unknown(what, name string, valid []string) string {
+	text := fmt.Sprintf("unknown %s %q", what, name)
+	if len(valid) == 0 {
+		return text + ": there are none"
+	}
+	lower := strings.ToLower(name[:min(len(name), 100)])
+	nearest := slices.MinFunc(valid, func(a, b string) int { return distance(lower, a) - distance(lower, b) })
+	if distance(lower, nearest) <= max(2, len(nearest)/3) || len(valid) > 20 {
+		return fmt.Sprintf("%s: did you mean %q?", text, nearest)
+	}
+	return fmt.Sprintf("%s: the nearest is %q, of %s", text, nearest, strings.Join(valid, ", "))
+}
+
+// distance is the number of single-byte edits between two words.
+func distance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

@@ -1,0 +1,125 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"graft/internal/body"
+	"graft/internal/compare"
+	"graft/internal/message"
+	"graft/internal/migration"
+	"graft/internal/stage"
+)
+
+// migrationName is safe as it stands in a URL, a shell and a file name.
+var migrationName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$`)
+
+func (d *decoder) migration(c *Config, e entry) {
+	m := &Migration{
+		Settings: migration.Settings{Name: e.key, Start: stage.Shadow},
+		Index:    len(c.Migrations), Sample: stage.Buckets, Timeout: 10 * time.Second,
+	}
+	c.Migrations = append(c.Migrations, m)
+	problems := len(d.problems)
+	if !migrationName.MatchString(m.Name) {
+		d.failAt(e.line, "migration %q: a name is up to 100 letters, digits, dots, dashes and underscores", m.Name)
+	}
+	d.fields(e.value, "a migration", keys{
+		"to":      d.upstreamRef(c, &m.To),
+		"key":     parsed(d, &m.Key, parseKey),
+		"start":   parsed(d, &m.Start, stage.Parse),
+		"sample":  parsed(d, &m.Sample, stage.ParseShare),
+		"mark":    parsed(d, &m.Mark, parseMark),
+		"timeout": parsed(d, &m.Timeout, parseDuration),
+		"compare": func(_ string, n *node) { m.Compare = d.rules(n) },
+	})
+	if len(d.problems) > problems {
+		return
+	}
+	var err error
+	if m.Compiled, err = compare.Compile(m.Compare); err != nil {
+		d.failAt(e.line, "%v", err)
+		return
+	}
+	m.Rules, m.Written = m.Compiled.Fingerprint(), map[string]any{}
+	if e.value != nil {
+		m.Written = e.value.plain().(map[string]any)
+	}
+}
+
+func parseKey(text string) (Key, error) {
+	if strings.EqualFold(text, "ip") {
+		return Key{}, nil
+	}
+	from, name, _ := strings.Cut(text, ":")
+	source, ok := map[string]KeySource{"header": KeyHeader, "cookie": KeyCookie, "query": KeyQuery}[strings.ToLower(from)]
+	if name = strings.TrimSpace(name); !ok || name == "" || source == KeyHeader && !message.IsToken(name) {
+		return Key{}, fmt.Errorf("%q is not a key: use header:NAME, cookie:NAME, query:NAME or ip", text)
+	}
+	return Key{source, name}, nil
+}
+
+// parseMark refuses the fields that a request cannot do without, since a mark is removed from every request.
+func parseMark(text string) (string, error) {
+	needed := []string{"host", "content-length", "transfer-encoding", "connection", "upgrade", "expect", "cookie", "authorization"}
+	_, notBool := parseBool(text)
+	if !message.IsToken(text) || notBool == nil ||
+		slices.ContainsFunc(needed, func(name string) bool { return message.SameVariable([]byte(text), name) }) {
+		return "", fmt.Errorf("%q is not a header name that graft can have to itself, such as X-Graft-Shadow", text)
+	}
+	return text, nil
+}
+
+func (d *decoder) rules(n *node) (rules []compare.Rule) {
+	for _, item := range d.items(n) {
+		var r compare.Rule
+		problems := len(d.problems)
+		d.fields(item, "a rule", keys{
+			"path": d.text(&r.Path), "header": d.text(&r.Header), "as": d.text(&r.As), "within": d.text(&r.Within),
+			"when": func(key string, n *node) {
+				d.fields(n, key, keys{"status": d.text(&r.When.Status), "method": d.text(&r.When.Method), "route": d.text(&r.When.Route)})
+			},
+		})
+		if len(d.problems) == problems && d.check(item, r.Check()) {
+			rules = append(rules, r)
+		}
+	}
+	return rules
+}
+
+// ParseRules reads a compare rule, or a list of them, written as in the file.
+func ParseRules(text string) ([]compare.Rule, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, errors.New("the rule is empty")
+	}
+	d := new(decoder)
+	rules := d.rules(d.parse([]byte(text)))
+	return rules, d.err()
+}
+
+func (d *decoder) redact(c *Config, n *node) {
+	var redactions []body.Redaction
+	for _, item := range d.items(n) {
+		var r body.Redaction
+		problems := len(d.problems)
+		d.fields(item, "an entry of redact", keys{
+			"path": d.text(&r.Path), "header": d.text(&r.Header), "query": d.text(&r.Query), "segment": d.text(&r.Segment),
+		})
+		if len(d.problems) > problems || !d.check(item, r.Check()) {
+			continue
+		}
+		named := func(route *Route) bool { return route.Path.Named(r.Segment) != nil }
+		if r.Segment != "" && problems == 0 && !slices.ContainsFunc(c.Routes, named) {
+			d.fail(item, "no route's path has a segment {%s}, so nothing would be redacted", r.Segment)
+		}
+		redactions = append(redactions, r)
+	}
+	var err error
+	if c.Redactor, err = body.NewRedactor(redactions); err != nil {
+		d.check(n, err)
+	}
+}

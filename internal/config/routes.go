@@ -1,0 +1,81 @@
+package config
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+
+	"graft/internal/message"
+	"graft/internal/route"
+)
+
+func (d *decoder) route(c *Config, n *node) {
+	r := &Route{Timeout: c.Timeouts.Upstream, line: n.line}
+	r.Path, _ = route.ParsePattern("/")
+	problems := len(d.problems)
+	d.fields(n, "a route", keys{
+		"host":         parsed(d, &r.Host, parseHost),
+		"path":         parsed(d, &r.Path, route.ParsePattern),
+		"exact":        parsed(d, &r.Exact, parseBool),
+		"methods":      each(d, &r.Methods, parseMethod),
+		"to":           d.upstreamRef(c, &r.To),
+		"migration":    parsed(d, &r.Migration, c.Migration),
+		"effect":       parsed(d, &r.Effect, oneOf(map[string]Effect{"none": EffectNone, "writes": EffectWrites})),
+		"timeout":      parsed(d, &r.Timeout, parseDuration),
+		"strip_prefix": nil,
+	})
+	d.require(n, "a route", "to")
+	if len(d.problems) > problems {
+		return
+	}
+	parsed(d, &r.Strip, r.parseStrip)("strip_prefix", n.get("strip_prefix"))
+	switch {
+	case r.Methods != nil && len(r.Methods) == 0:
+		d.fail(n, "methods is empty, so the route would take no request")
+	case r.Migration != nil && r.Migration.Written != nil && r.Migration.To == nil:
+		d.fail(n, "migration %q needs `to`, the Go upstream, for this route to move", r.Migration.Name)
+	}
+	if rival, ok := c.Table.Add(r.Rule, r); !ok {
+		d.fail(n, "this route takes the same requests as the one on line %d", rival.line)
+	}
+	if len(d.problems) == problems {
+		r.Written = n.plain().(map[string]any)
+	}
+	c.Routes = append(c.Routes, r)
+}
+
+// parseStrip reads true, for the route's whole path, or a beginning of that path.
+func (r *Route) parseStrip(text string) (int, error) {
+	if whole, err := parseBool(text); err == nil && whole {
+		return r.Path.Len(), nil
+	} else if err == nil {
+		return 0, nil
+	}
+	prefix, err := route.ParsePattern(text)
+	if err != nil || !prefix.Covers(r.Path) {
+		return 0, fmt.Errorf("%q is neither true nor a beginning of the path %s", text, r.Path)
+	}
+	return prefix.Len(), nil
+}
+
+func parseHost(text string) (string, error) {
+	host := strings.TrimSuffix(strings.ToLower(text), ".")
+	if ip, err := netip.ParseAddr(strings.Trim(host, "[]")); err == nil && ip.Is6() {
+		return "[" + ip.String() + "]", nil
+	}
+	if _, _, err := net.SplitHostPort(host); err == nil && !strings.Contains(host, "/") {
+		return "", fmt.Errorf("%q has a port, and hosts are matched without theirs", text)
+	}
+	if host == "" || strings.Trim(host, "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "" {
+		return "", fmt.Errorf("%q is not a host name in ASCII, such as shop.example.com", text)
+	}
+	return host, nil
+}
+
+func parseMethod(text string) (string, error) {
+	if !message.IsToken(text) || text == "*" {
+		return "", fmt.Errorf("%q is not a method: list several as [GET, POST]", text)
+	}
+	return strings.ToUpper(text), nil
+}

@@ -1,0 +1,169 @@
+package gateway
+
+import (
+	"net/netip"
+	"time"
+
+	"graft/internal/config"
+	"graft/internal/message"
+	"graft/internal/route"
+	"graft/internal/sock"
+	"graft/internal/upstream"
+)
+
+// client is the side of an exchange that faces the caller, in whichever protocol.
+type client interface {
+	// Interim sends a 1xx response at once.
+	Interim(*message.Response) error
+	// Respond starts the final response, whose body then goes to the Sink. last says that the request will not be read
+	// to its end.
+	Respond(resp *message.Response, last bool)
+	message.Sink
+	// StopReading makes a wait for the request's body fail.
+	StopReading()
+	// SetTimeout changes the limit on the caller's silence for the rest of the exchange.
+	SetTimeout(time.Duration)
+	// Socket returns the socket that takes a body of known length as it is, or nil if the protocol frames it.
+	Socket() *sock.Conn
+	// Upgraded returns all that the caller sends after a 101.
+	Upgraded() message.Source
+	// Local returns the address that the caller reached.
+	Local() string
+}
+
+// exchange is one request and its answer. Its memory is reused from one request to the next.
+type exchange struct {
+	gateway *Gateway
+	client  client
+	peer    netip.Addr
+	address []byte // peer, as text
+
+	plan    *plan
+	request message.Request
+	path    route.Path // as the client sent it
+	route   *config.Route
+	trusted bool // peer is a trusted proxy
+	body    vetted
+	upload  upstream.Upload
+	call    upstream.Call
+	options upstream.Options
+	target  *target // of call
+	pair    *pair   // where the answer is copied, if it is to be compared
+	outcome
+
+	// Room for what a request needs besides the bytes that it came with.
+	forwardedFor, stripped, key, endpoint, line []byte
+}
+
+// outcome is what the access log says of an exchange.
+type outcome struct {
+	began   time.Duration
+	rawPath []byte
+	status  int  // 0 until a response has begun
+	whole   bool // the response was sent to its end
+	size    int64
+	side    string // "" unless the route is moving
+}
+
+func (x *exchange) begin() {
+	x.plan, x.route, x.target, x.outcome = x.gateway.plan.Load(), nil, nil, outcome{}
+	x.trusted, x.forwardedFor = x.trusts(x.peer), x.forwardedFor[:0]
+	if x.plan.AccessLog != "" {
+		x.began = sock.Now()
+	}
+}
+
+// run takes x.request through stages 3 to 9, and reports whether the client got a whole response.
+func (x *exchange) run(body message.Source) bool {
+	req := &x.request
+	x.rawPath = req.Path()
+	x.path.Parse(x.rawPath)
+	r, routed := x.plan.Table.Match(req.Host, req.Method, &x.path)
+	x.route = r
+	harmless := routed && x.harmless()
+	keep := 0
+	if harmless {
+		keep = maxKeptRequest
+	}
+	x.body = vetted{body, x}
+	switch err := x.upload.Reset(&x.body, req.Length, keep); {
+	case err != nil:
+		x.refuseMalformed(err)
+	case !routed:
+		x.refuseUnrouted()
+	default:
+		x.rewrite()
+		x.options = upstream.Options{Timeout: r.Timeout, Harmless: harmless, Interim: x.client}
+		if r.Migration != nil {
+			x.migrate(x.plan.migrations[r.Migration.Index])
+		} else {
+			_ = x.answer(x.send(x.plan.upstreams[r.To.Index]))
+		}
+	}
+	x.end()
+	return x.whole
+}
+
+// maxKeptRequest is the largest body of a request without effect that can be sent a second time.
+const maxKeptRequest = 1 << 20
+
+// overrides are the fields by which frameworks let one method stand for another.
+var overrides = [...]string{"X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override"}
+
+// harmless reports whether the request has no effect.
+func (x *exchange) harmless() bool {
+	if effect := x.route.Effect; effect != config.EffectByMethod {
+		return effect == config.EffectNone
+	}
+	switch string(x.request.Method) {
+	case "GET", "HEAD", "OPTIONS":
+	default:
+		return false
+	}
+	for i := range x.request.Header {
+		for _, name := range overrides {
+			if message.SameVariable(x.request.Header[i].Name, name) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// send is stage 6 for one upstream.
+func (x *exchange) send(t *target) *upstream.Failure {
+	x.target = t
+	failure := x.call.Do(t.Pool, &x.request, &x.upload, &x.options)
+	if failure != nil && failure.Fault != upstream.Caller {
+		t.trouble.note(failure)
+	}
+	return failure
+}
+
+// answer gives the client the outcome of send, and is done with both of them when it returns. Its error says why the
+// upstream's response did not arrive whole.
+func (x *exchange) answer(failure *upstream.Failure) (err error) {
+	switch {
+	case failure != nil:
+		x.refuseFailed(failure)
+		err = failure
+	case x.call.Response.Status == 101:
+		err = x.tunnel()
+	default:
+		err = x.relay()
+	}
+	x.call.Close()
+	if x.request.Length != 0 {
+		if !x.upload.Read() {
+			x.client.StopReading()
+		}
+		x.upload.Wait()
+	}
+	return err
+}
+
+func (x *exchange) end() {
+	if x.plan.AccessLog != "" {
+		x.logAccess()
+	}
+}

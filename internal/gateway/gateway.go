@@ -1,0 +1,178 @@
+// Package gateway has the listeners and the life of a request:
+//
+//  1. Accept. A connection waits for its next request with no goroutine and no buffer (server.go, workers.go).
+//  2. Decode. A worker reads the head into the neutral message (http1.go). No later stage knows the protocol.
+//  3. Route. The current plan gives the route (exchange.go, plan.go).
+//  4. Rewrite. Forwarding headers are set, marks removed and the prefix stripped (rewrite.go).
+//  5. Choose. On a moving route, the stage and the caller's key pick the side (side.go).
+//  6. Call. The request goes to that side; if Go fails it harmlessly, to legacy (side.go, package upstream).
+//  7. Relay. The answer streams to the client, and is copied if it is to be compared (relay.go, tunnel.go).
+//  8. Compare. Off the client's path, the other side gets an extra call, and the outcome is counted (pair.go, lane.go).
+//  9. Log (accesslog.go).
+//
+// Stages 1 to 7 allocate nothing for an ordinary request, and wait for nothing but its client and its server.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"graft/internal/config"
+	"graft/internal/migration"
+	"graft/internal/store"
+)
+
+// Gateway is a running proxy.
+type Gateway struct {
+	log        *slog.Logger
+	migrations *migration.Set
+	plan       atomic.Pointer[plan]
+	server     server
+	workers    workers[*conn]
+	access     accessLog
+	comparing  comparing
+
+	changing sync.Mutex // serialises Reload and Stop
+	stop     chan struct{}
+	stopped  chan struct{}
+}
+
+// Start binds the listeners and serves. The store stays the caller's, and must stay open until Stop returns.
+// stdout is for the access log.
+func Start(c *config.Config, s *store.Store, log *slog.Logger, stdout io.Writer) (*Gateway, error) {
+	g := &Gateway{log: log, access: accessLog{stdout: stdout}, stop: make(chan struct{}), stopped: make(chan struct{})}
+	g.workers = workers[*conn]{hire: g.newHTTP1, running: new(sync.WaitGroup)}
+	g.comparing.init(log)
+	if err := g.server.listen(g, c.Listen); err != nil {
+		return nil, err
+	}
+	g.migrations = migration.NewSet(s, log)
+	p, err := g.newPlan(c, new(plan))
+	if err != nil {
+		g.server.closeListeners()
+		g.access.close(log)
+		return nil, errors.Join(err, g.migrations.Close())
+	}
+	g.plan.Store(p)
+	g.server.start()
+	go g.keepHouse()
+	return g, nil
+}
+
+// Addresses returns where the gateway listens.
+func (g *Gateway) Addresses() []string { return g.server.addresses() }
+
+// Migrations returns the configuration in force, and its migrations in the same order.
+func (g *Gateway) Migrations() (*config.Config, []*migration.Migration) {
+	p := g.plan.Load()
+	migrations := make([]*migration.Migration, len(p.migrations))
+	for i, m := range p.migrations {
+		migrations[i] = m.Migration
+	}
+	return p.Config, migrations
+}
+
+// Reload puts a new configuration in force for the requests that follow. No connection closes. After an error the old
+// one is still serving.
+func (g *Gateway) Reload(c *config.Config) error {
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	old := g.plan.Load()
+	for key, changed := range map[string]bool{
+		"listen": !slices.Equal(c.Listen, old.Listen), "admin": c.Admin != old.Admin, "data": c.Data != old.Data,
+	} {
+		if changed {
+			return fmt.Errorf("%s: `%s` has changed, and that takes a restart", c.File, key)
+		}
+	}
+	p, err := g.newPlan(c, old)
+	if err != nil {
+		return err
+	}
+	g.plan.Store(p)
+	old.retire(p)
+	return nil
+}
+
+// Stop takes no more connections, lets the requests under way finish, and stores the evidence. What is left after the
+// stop timeout, or when ctx ends, is cut off.
+func (g *Gateway) Stop(ctx context.Context) error {
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	p := g.plan.Load()
+	ctx, cancel := context.WithTimeout(ctx, p.Timeouts.Stop)
+	defer cancel()
+	if cut := g.server.stop(ctx); cut > 0 {
+		g.log.Warn("connections were cut off", "count", cut)
+	}
+	g.workers.retire()
+	g.workers.running.Wait()
+	g.access.close(g.log)
+	p.retire(new(plan))
+	g.comparing.stop(ctx)
+	close(g.stop)
+	<-g.stopped
+	return g.migrations.Close()
+}
+
+// keepHouse does what must not hold up a request: even a line to the log can block.
+func (g *Gateway) keepHouse() {
+	defer close(g.stopped)
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for tick, running := 1, true; running; tick++ {
+		select {
+		case <-g.stop:
+			running = false
+		case <-ticker.C:
+		}
+		if tick%10 == 0 {
+			g.trim()
+		}
+		g.access.trouble.report(g.log, "access log lines were lost")
+		g.server.trouble.report(g.log, "connections were turned away")
+		for _, u := range g.plan.Load().upstreams {
+			u.trouble.report(g.log, "requests failed", "upstream", u.Settings().Name)
+			u.extraTrouble.report(g.log, "extra calls failed", "upstream", u.Settings().Name)
+		}
+	}
+}
+
+func (g *Gateway) trim() {
+	g.workers.trim()
+	for _, u := range g.plan.Load().upstreams {
+		for _, l := range u.lanes {
+			l.trim()
+		}
+	}
+}
+
+// trouble gathers failures of one kind, so that a flood of them is one line a second.
+type trouble struct {
+	mu    sync.Mutex
+	count int
+	last  error
+}
+
+func (t *trouble) note(err error) {
+	t.mu.Lock()
+	t.count, t.last = t.count+1, err
+	t.mu.Unlock()
+}
+
+func (t *trouble) report(log *slog.Logger, text string, args ...any) {
+	t.mu.Lock()
+	count, last := t.count, t.last
+	t.count = 0
+	t.mu.Unlock()
+	if count > 0 {
+		log.Warn(text, append(args, "count", count, "last", last)...)
+	}
+}

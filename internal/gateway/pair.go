@@ -1,0 +1,133 @@
+package gateway
+
+import (
+	"encoding/json"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	"graft/internal/body"
+	"graft/internal/compare"
+	"graft/internal/config"
+	"graft/internal/message"
+	"graft/internal/migration"
+	"graft/internal/route"
+	"graft/internal/stage"
+)
+
+// maxPairMemory bounds the requests and answers that are being copied, queued or compared.
+const maxPairMemory = 96 << 20
+
+// pair is a request on its way to being compared. The exchange fills in the answer that the client got, and a lane the
+// other. Whoever holds it owes its period one outcome, and then releases it.
+type pair struct {
+	body.Pair
+	trailer  message.Header // of the request
+	path     route.Path     // as the client sent it
+	rawPath  []byte
+	endpoint []byte
+
+	comparing *comparing
+	plan      *plan
+	route     *config.Route
+	moving    *moving
+	period    *migration.Period
+	lane      *lane
+	side      stage.Side // that answered the client
+	hasBoth   bool       // Go answered and legacy took over, so no extra call is needed
+	goPartial bool       // in that case, Go's body is incomplete
+	queued    time.Duration
+	held      int // bytes charged to comparing.memory
+
+	differences []compare.Difference
+}
+
+func (p *pair) capture(side stage.Side) *body.Capture {
+	if side == stage.GoSide {
+		return &p.Go
+	}
+	return &p.Legacy
+}
+
+// answer returns where the client's answer goes.
+func (p *pair) answer() *body.Capture { return p.capture(p.side) }
+
+// keep adds a piece to one of the answers, and reports whether there is memory for it.
+func (p *pair) keep(c *body.Capture, piece []byte) bool {
+	c.Write(piece)
+	return p.charge()
+}
+
+// keepRequest copies the request, and reports whether there is memory for it.
+func (p *pair) keepRequest(x *exchange, content []byte, trailer message.Header) bool {
+	p.Request.CopyFrom(&x.request)
+	p.RequestBody = append(p.RequestBody[:0], content...)
+	p.rawPath = append(p.rawPath[:0], x.rawPath...)
+	p.endpoint = append(p.endpoint[:0], x.endpoint...)
+	p.Route, p.Mark, p.trailer = p.route.Path.String(), p.moving.config.Mark, nil
+	if p.hasBoth {
+		p.Mark = ""
+	}
+	for _, f := range trailer {
+		p.trailer = append(p.trailer, message.Field{Name: slices.Clone(f.Name), Value: slices.Clone(f.Value), Line: slices.Clone(f.Line)})
+	}
+	return p.charge()
+}
+
+func (p *pair) charge() bool {
+	held := cap(p.Request.Storage) + cap(p.RequestBody) + p.Legacy.Held() + p.Go.Held()
+	if held == p.held {
+		return true
+	}
+	total := p.comparing.memory.Add(int64(held - p.held))
+	p.held = held
+	return total <= maxPairMemory
+}
+
+func (p *pair) release() {
+	p.comparing.memory.Add(int64(-p.held))
+	p.Legacy.Reset(nil)
+	p.Go.Reset(nil)
+	p.plan, p.route, p.moving, p.period, p.lane, p.differences = nil, nil, nil, nil, nil, nil
+	p.held, p.hasBoth, p.goPartial = 0, false, false
+	if cap(p.Request.Storage)+cap(p.RequestBody) <= maxKeptHead {
+		p.comparing.pairs.Put(p)
+	}
+}
+
+func (p *pair) segments(name string) [][]byte {
+	p.path.Parse(p.rawPath)
+	return namedSegments(p.route, &p.path, name)
+}
+
+func namedSegments(r *config.Route, path *route.Path, name string) (values [][]byte) {
+	for _, i := range r.Path.Named(name) {
+		values = append(values, path.RawSegment(i))
+	}
+	return values
+}
+
+var callSeed = maphash.MakeSeed()
+
+// Call implements migration.Mismatch.
+func (p *pair) Call() uint64 {
+	var h maphash.Hash
+	h.SetSeed(callSeed)
+	for _, part := range [...][]byte{p.Request.Method, p.Request.Host, p.Request.Target, p.RequestBody} {
+		_, _ = h.Write(part)
+	}
+	return h.Sum64()
+}
+
+// Sample implements migration.Mismatch.
+func (p *pair) Sample(brief bool) []byte {
+	sample := p.plan.Redactor.Sample(&p.Pair, p.differences)
+	if brief {
+		sample.DropBodies()
+	}
+	text, err := json.Marshal(sample)
+	if err != nil {
+		panic(err) // a Sample is made to be marshalled
+	}
+	return text
+}

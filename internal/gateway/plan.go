@@ -1,0 +1,101 @@
+package gateway
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"graft/internal/config"
+	"graft/internal/migration"
+	"graft/internal/route"
+	"graft/internal/stage"
+	"graft/internal/upstream"
+)
+
+// plan is a configuration with the live things that it names. It never changes: a request keeps the plan that it began
+// with, and a reload makes a new one that shares whatever has stayed the same.
+type plan struct {
+	*config.Config
+	upstreams  []*target // by Upstream.Index
+	migrations []*moving // by Migration.Index
+	marks      []string  // of all migrations
+}
+
+// target is an upstream: the pool that clients' requests use, and apart from it a lane of extra calls for each side
+// that the upstream can be on.
+type target struct {
+	*upstream.Pool
+	name       []byte
+	extraCalls int
+	lanes      [2]*lane
+
+	trouble, extraTrouble trouble
+}
+
+// moving is a migration with its configuration.
+type moving struct {
+	*migration.Migration
+	config *config.Migration
+	mark   []byte
+	namer  *route.Namer
+}
+
+func (g *Gateway) newPlan(c *config.Config, old *plan) (p *plan, err error) {
+	p = &plan{Config: c}
+	if err := g.access.redirect(c.AccessLog); err != nil {
+		return nil, fmt.Errorf("the access log: %w", err)
+	}
+	for _, settings := range c.Migrations {
+		m := &moving{config: settings, mark: []byte(settings.Mark), namer: new(route.Namer)}
+		if m.Migration, err = g.migrations.Configure(settings.Settings); err != nil {
+			return nil, err
+		}
+		for _, before := range old.migrations {
+			if before.Migration == m.Migration {
+				m.namer = before.namer
+			}
+		}
+		if settings.Mark != "" && !slices.Contains(p.marks, settings.Mark) {
+			p.marks = append(p.marks, settings.Mark)
+		}
+		p.migrations = append(p.migrations, m)
+	}
+	for _, u := range c.Upstreams {
+		p.upstreams = append(p.upstreams, g.target(u, old))
+	}
+	return p, nil
+}
+
+func (g *Gateway) target(u *config.Upstream, old *plan) *target {
+	for _, t := range old.upstreams {
+		if t.extraCalls == u.ExtraCalls && reflect.DeepEqual(t.Settings(), &u.Settings) {
+			return t
+		}
+	}
+	t := &target{Pool: upstream.NewPool(u.Settings), name: []byte(u.Name), extraCalls: u.ExtraCalls}
+	for _, side := range []stage.Side{stage.LegacySide, stage.GoSide} {
+		t.lanes[side] = newLane(&g.comparing, u, side, &t.extraTrouble)
+	}
+	return t
+}
+
+// retire lets go of what the next plan does not share. Requests that still hold p can finish.
+func (p *plan) retire(next *plan) {
+	for _, t := range p.upstreams {
+		if !slices.Contains(next.upstreams, t) {
+			t.Close()
+			for _, l := range t.lanes {
+				l.retire()
+				l.pool.Close()
+			}
+		}
+	}
+}
+
+// side returns the upstream on one side of a moving route.
+func (p *plan) side(r *config.Route, side stage.Side) *target {
+	if side == stage.GoSide {
+		return p.upstreams[r.Migration.To.Index]
+	}
+	return p.upstreams[r.To.Index]
+}

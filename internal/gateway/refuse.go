@@ -1,0 +1,61 @@
+package gateway
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"graft/internal/message"
+	"graft/internal/upstream"
+)
+
+// refuseMalformed answers a request that could not be read, if its client is there to hear.
+func (x *exchange) refuseMalformed(err error) {
+	if status, cause := statusOf(err); status != 0 {
+		x.refuse(status, cause, true)
+	}
+}
+
+func (x *exchange) refuseUnrouted() {
+	last := !x.upload.Read()
+	if allowed := x.plan.Table.Allowed(x.request.Host, &x.path); allowed != "" {
+		x.refuse(http.StatusMethodNotAllowed, "no route takes this method", last, field("Allow", allowed))
+	} else {
+		x.refuse(http.StatusNotFound, "no route takes this request", last)
+	}
+}
+
+// refuseFailed answers a request that its upstream did not. The cause goes to the log, never to the client.
+func (x *exchange) refuseFailed(failure *upstream.Failure) {
+	last := !x.upload.Read()
+	switch failure.Fault {
+	case upstream.Caller:
+		x.refuseMalformed(failure.Err)
+	case upstream.Busy:
+		x.refuse(http.StatusServiceUnavailable, "the service is busy", last)
+	case upstream.Silent:
+		x.refuse(http.StatusGatewayTimeout, "the service did not answer in time", last)
+	default:
+		x.refuse(http.StatusBadGateway, "the service did not answer", last)
+	}
+}
+
+func (x *exchange) refuse(status int, cause string, last bool, more ...message.Field) {
+	text := []byte("graft: " + cause + "\n")
+	resp := &message.Response{Status: status, Reason: []byte(http.StatusText(status)), Header: append(message.Header{
+		field("Date", time.Now().UTC().Format(http.TimeFormat)),
+		field("Content-Type", "text/plain; charset=utf-8"),
+		field("Content-Length", strconv.Itoa(len(text))),
+	}, more...)}
+	if x.request.IsHead() {
+		text = nil
+	}
+	resp.Length = int64(len(text))
+	x.client.Respond(resp, last)
+	x.status, x.size = status, resp.Length
+	x.whole = x.client.Write(text) == nil && x.client.End(nil) == nil
+}
+
+func field(name, value string) message.Field {
+	return message.Field{Name: []byte(name), Value: []byte(value)}
+}

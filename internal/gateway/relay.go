@@ -1,0 +1,81 @@
+package gateway
+
+import (
+	"errors"
+	"io"
+
+	"graft/internal/message"
+	"graft/internal/migration"
+	"graft/internal/upstream"
+)
+
+// relay is stage 7. An error from the upstream is an *upstream.Failure, and any other is the client's.
+func (x *exchange) relay() error {
+	resp := &x.call.Response
+	// A server that refuses a request, or closes after answering, does not want the rest of its body (RFC 9112,
+	// section 9.5). Any other may have answered early and still be reading.
+	unwanted := x.request.Length != 0 && (resp.Status >= 300 || resp.Close)
+	x.client.Respond(resp, unwanted && !x.upload.Read())
+	x.status = resp.Status
+	if resp.Length == message.Unknown && isEventStream(resp.Header) {
+		x.call.SetTimeout(x.plan.Timeouts.Stream)
+		x.dropPair(migration.SkipStream)
+	}
+	if x.pair != nil {
+		x.pair.answer().Reset(resp)
+	}
+	if err := x.copyBody(); err != nil {
+		var failure *upstream.Failure
+		if errors.As(err, &failure) && failure.Fault != upstream.Caller {
+			x.target.trouble.note(failure)
+		}
+		return err
+	}
+	x.whole = true
+	if !unwanted {
+		x.upload.Wait()
+	}
+	return nil
+}
+
+// copyBody sends each piece on as soon as no other is at hand, so that a small response is one write and a slow one
+// is never held up.
+func (x *exchange) copyBody() error {
+	for {
+		if !x.call.Ready() {
+			if err := x.client.Flush(); err != nil {
+				return err
+			}
+			if socket := x.client.Socket(); socket != nil && x.pair == nil {
+				n, err := x.call.SpliceTo(socket)
+				if x.size += n; err != nil {
+					return err
+				}
+			}
+		}
+		piece, err := x.call.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			if x.pair != nil {
+				x.pair.answer().SetTrailer(x.call.Trailer())
+			}
+			return x.client.End(x.call.Trailer())
+		case err != nil:
+			_ = x.client.Flush() // the client gets as much as the server sent, and then the same sudden end
+			return err
+		}
+		if x.pair != nil && !x.pair.keep(x.pair.answer(), piece) {
+			x.dropPair(migration.SkipMemory)
+		}
+		if err := x.client.Write(piece); err != nil {
+			return err
+		}
+		x.size += int64(len(piece))
+	}
+}
+
+func isEventStream(h message.Header) bool {
+	const mediaType = "text/event-stream"
+	value := h.Get("Content-Type")
+	return message.EqualFold(value[:min(len(value), len(mediaType))], mediaType)
+}

@@ -1,0 +1,199 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"graft/internal/sock"
+)
+
+const (
+	// stopGrace is how long an idle connection stays open once a stop begins. A request that was already on the wire
+	// is then answered, with notice that the connection ends, instead of being lost to the close.
+	stopGrace = 250 * time.Millisecond
+	// acceptPause follows a failed accept, which usually means that descriptors have run out.
+	acceptPause = 50 * time.Millisecond
+	// maxConnections is the ceiling on client connections, however many files may be open.
+	maxConnections = 1 << 20
+)
+
+// server accepts and keeps track of client connections.
+type server struct {
+	gateway   *Gateway
+	listeners []*sock.Listener
+	accepting sync.WaitGroup
+	limit     int
+	stopping  atomic.Bool
+	trouble   trouble
+
+	mu    sync.Mutex
+	conns map[*conn]struct{}
+}
+
+// conn is a client's connection.
+type conn struct {
+	*sock.Conn
+	server *server
+	// address is the peer's, as text.
+	address []byte
+
+	mu       sync.Mutex
+	exchange *exchange // of the worker that is serving it, if one is
+}
+
+func (s *server) listen(g *Gateway, addresses []string) error {
+	s.gateway, s.conns, s.limit = g, map[*conn]struct{}{}, maxConnections
+	// A quarter of the descriptors is kept for upstreams and the store, so that a flood of clients cannot starve those
+	// who are being served.
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil {
+		s.limit = int(min(files.Cur/4*3, maxConnections))
+	}
+	for _, address := range addresses {
+		l, err := sock.Listen(address)
+		if err != nil {
+			s.closeListeners()
+			return err
+		}
+		s.listeners = append(s.listeners, l)
+	}
+	return nil
+}
+
+func (s *server) addresses() (addresses []string) {
+	for _, l := range s.listeners {
+		addresses = append(addresses, l.Address())
+	}
+	return addresses
+}
+
+func (s *server) closeListeners() {
+	for _, l := range s.listeners {
+		_ = l.Close()
+	}
+}
+
+func (s *server) start() {
+	for _, l := range s.listeners {
+		s.accepting.Go(func() { s.accept(l) })
+	}
+}
+
+func (s *server) accept(l *sock.Listener) {
+	defer l.Close()
+	for afterStop := 0; afterStop < syscall.SOMAXCONN; { // a stop takes what is queued, not all that keeps coming
+		socket, err := l.Accept()
+		if s.stopping.Load() {
+			afterStop++
+		}
+		switch {
+		case err == nil:
+			s.admit(socket)
+		case errors.Is(err, os.ErrDeadlineExceeded), afterStop > 0:
+			return
+		default:
+			s.trouble.note(err)
+			time.Sleep(acceptPause)
+		}
+	}
+}
+
+const tooManyConnections = "HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+
+func (s *server) admit(socket *sock.Conn) {
+	c := &conn{Conn: socket, server: s, address: socket.Peer().AppendTo(nil)}
+	s.mu.Lock()
+	full := len(s.conns) >= s.limit
+	if !full {
+		s.conns[c] = struct{}{}
+	}
+	s.mu.Unlock()
+	if full {
+		s.trouble.note(fmt.Errorf("%d are open, which is all that the limit on open files allows", s.limit))
+		socket.Expire()
+		_, _ = socket.Write([]byte(tooManyConnections))
+		_ = socket.Close()
+		return
+	}
+	c.OnBreak((*breakage)(c))
+	if !c.idle() {
+		c.Wake()
+	}
+}
+
+// idle leaves c to wait for its next request. It reports false if that may have come already.
+func (c *conn) idle() bool {
+	c.SetTimeout(c.server.gateway.plan.Load().Timeouts.Idle)
+	return c.Park(c)
+}
+
+// Wake has a worker serve c.
+func (c *conn) Wake() { c.server.gateway.workers.dispatch(c) }
+
+func (c *conn) setExchange(x *exchange) {
+	c.mu.Lock()
+	c.exchange = x
+	c.mu.Unlock()
+}
+
+func (c *conn) close() {
+	_ = c.Close()
+	c.server.mu.Lock()
+	delete(c.server.conns, c)
+	c.server.mu.Unlock()
+}
+
+// breakage is a conn as the sock.Waker of its reset.
+type breakage conn
+
+// Wake frees the upstream from a request whose client has gone.
+func (b *breakage) Wake() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.exchange != nil {
+		b.exchange.call.Cancel()
+	}
+}
+
+var errStopped = errors.New("graft is stopping")
+
+// stop returns when every connection has closed, with how many it had to cut off because ctx ended.
+func (s *server) stop(ctx context.Context) (cut int) {
+	s.stopping.Store(true)
+	for _, l := range s.listeners {
+		l.Drain()
+	}
+	s.accepting.Wait()
+	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		s.mu.Lock()
+		conns := slices.Collect(maps.Keys(s.conns))
+		s.mu.Unlock()
+		if len(conns) == 0 {
+			return cut
+		}
+		late, busy := ctx.Err() != nil, 0
+		for _, c := range conns {
+			switch {
+			case (late || time.Since(start) > stopGrace) && c.Unpark():
+				if late || c.Quiet(true) {
+					c.close()
+				} else {
+					c.Wake()
+				}
+			case late:
+				busy++
+				c.Interrupt(errStopped)
+				(*breakage)(c).Wake()
+			}
+		}
+		cut = max(cut, busy)
+	}
+}

@@ -1,0 +1,276 @@
+package migration
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"graft/internal/compare"
+)
+
+// Limits on the mismatches kept for one migration.
+const (
+	// MaxGroups is how many causes are counted apart. Further ones share one group.
+	MaxGroups = 1000
+	// SamplesPerGroup is how many samples a group keeps.
+	SamplesPerGroup = 3
+	// SampleBudget is how many bytes of samples are kept in full. Past it they are kept brief.
+	SampleBudget = 32 << 20
+
+	maxGroupEndpoints = 20
+	// sampleLife is how long a sample is safe from a newer one, so that samples follow a port that is being mended.
+	sampleLife = 5 * time.Minute
+)
+
+// Group is the mismatches that share a cause. It outlasts a change of stage, since it is wanted most after a rollback.
+// Its JSON form is stored.
+type Group struct {
+	ID    string    `json:"id"`
+	Path  string    `json:"path"`
+	Kind  string    `json:"kind"`
+	Count int64     `json:"count"`
+	First time.Time `json:"first"`
+	Last  time.Time `json:"last"`
+	// Endpoints counts by endpoint.
+	Endpoints map[string]int64 `json:"endpoints"`
+	Accepted  *Acceptance      `json:"accepted,omitempty"`
+	// Rules is the fingerprint of the rules under which the cause was last seen.
+	Rules string `json:"rules"`
+	Slots []Slot `json:"slots"`
+
+	dirty bool
+}
+
+// Acceptance records that a difference is known and is no mismatch.
+type Acceptance struct {
+	Why string    `json:"why"`
+	At  time.Time `json:"at"`
+}
+
+// Slot describes one of a group's samples.
+type Slot struct {
+	Endpoint string    `json:"endpoint"`
+	At       time.Time `json:"at"`
+	Size     int       `json:"size"`
+
+	call     uint64 // Mismatch.Call
+	unstored []byte
+}
+
+// Mismatch is a pair of answers that differ.
+type Mismatch interface {
+	// Call is equal for repeats of one call, which need no second sample. It is never stored.
+	Call() uint64
+	// Sample returns the redacted JSON to store; if brief, a few kilobytes at most.
+	Sample(brief bool) []byte
+}
+
+type cause struct{ path, kind string }
+
+var (
+	overflow   = cause{Other, "too-many-causes"}
+	overflowID = overflow.id()
+)
+
+// id is the same on every gateway and after every restart.
+func (c cause) id() string {
+	sum := sha256.Sum256([]byte(c.path + "\x00" + c.kind))
+	return hex.EncodeToString(sum[:4])
+}
+
+// groups is guarded by Migration.mu.
+type groups struct {
+	byCause map[cause]*Group
+	size    int // of all samples
+}
+
+// Compared counts an eligible call of period p whose answers were compared. mismatch is asked for a sample only if one
+// of its causes needs it.
+func (m *Migration) Compared(p *Period, endpoint []byte, differences []compare.Difference, mismatch Mismatch) {
+	if len(differences) == 0 {
+		p.compared(endpoint, nil, false)
+		return
+	}
+	var idSpace [8]string
+	var needy []*Group
+	ids, mismatched := idSpace[:0], false
+	slot := Slot{Endpoint: string(endpoint), At: now(), call: mismatch.Call()}
+
+	m.mu.Lock()
+	for _, d := range differences {
+		g := m.groups.get(cause{d.Path, d.Kind}, slot.At)
+		if slices.Contains(ids, g.ID) {
+			continue
+		}
+		g.count(slot, p.rules)
+		ids, mismatched = append(ids, g.ID), mismatched || g.Accepted == nil
+		if g.place(slot) >= 0 {
+			needy = append(needy, g)
+		}
+	}
+	brief := m.groups.size >= SampleBudget
+	m.mu.Unlock()
+
+	if needy != nil {
+		m.keepSample(needy, slot, mismatch, brief)
+	}
+	// Counting comes last, so that whoever sees the count finds the sample.
+	p.compared(endpoint, ids, mismatched)
+}
+
+// keepSample makes the sample with no lock held, since redacting is slow.
+func (m *Migration) keepSample(needy []*Group, slot Slot, mismatch Mismatch, brief bool) {
+	slot.unstored = mismatch.Sample(brief)
+	slot.Size = len(slot.unstored)
+	m.mu.Lock()
+	if !brief && m.groups.size+len(needy)*slot.Size > SampleBudget {
+		m.mu.Unlock()
+		m.keepSample(needy, slot, mismatch, true)
+		return
+	}
+	defer m.mu.Unlock()
+	for _, g := range needy {
+		i := g.place(slot)
+		if i < 0 || m.groups.byCause[cause{g.Path, g.Kind}] != g {
+			continue
+		}
+		if i == len(g.Slots) {
+			g.Slots = append(g.Slots, Slot{})
+		}
+		m.groups.size += slot.Size - g.Slots[i].Size
+		g.Slots[i], g.dirty = slot, true
+	}
+}
+
+func (gs *groups) get(c cause, at time.Time) *Group {
+	if gs.byCause[c] == nil && len(gs.byCause) >= MaxGroups {
+		c = overflow
+	}
+	g := gs.byCause[c]
+	if g == nil {
+		g = &Group{ID: c.id(), Path: c.path, Kind: c.kind, First: at, Endpoints: map[string]int64{}}
+		gs.byCause[c] = g
+	}
+	return g
+}
+
+func (g *Group) count(at Slot, rules string) {
+	g.Count, g.Last, g.Rules, g.dirty = g.Count+1, at.At, rules, true
+	endpoint := at.Endpoint
+	if g.Endpoints[endpoint] == 0 && len(g.Endpoints) >= maxGroupEndpoints {
+		endpoint = Other
+	}
+	g.Endpoints[endpoint]++
+}
+
+// place returns the slot that a new sample should take, or -1. Samples are of different calls, of different endpoints
+// where there are several, and recent.
+func (g *Group) place(candidate Slot) int {
+	oldest, repeated, newEndpoint := 0, -1, true
+	for i, s := range g.Slots {
+		if s.call == candidate.call {
+			if candidate.At.Sub(s.At) > sampleLife {
+				return i
+			}
+			return -1
+		}
+		newEndpoint = newEndpoint && s.Endpoint != candidate.Endpoint
+		if slices.ContainsFunc(g.Slots[:i], func(earlier Slot) bool { return earlier.Endpoint == s.Endpoint }) {
+			repeated = i
+		}
+		if s.At.Before(g.Slots[oldest].At) {
+			oldest = i
+		}
+	}
+	switch {
+	case len(g.Slots) < SamplesPerGroup:
+		return len(g.Slots)
+	case newEndpoint && repeated >= 0:
+		return repeated
+	case candidate.At.Sub(g.Slots[oldest].At) > sampleLife:
+		return oldest
+	}
+	return -1
+}
+
+func (g *Group) clone() Group {
+	c := *g
+	c.Endpoints, c.Slots = maps.Clone(g.Endpoints), slices.Clone(g.Slots)
+	return c
+}
+
+// Groups returns a copy of the groups, the commonest first.
+func (m *Migration) Groups() []Group {
+	m.mu.Lock()
+	list := make([]Group, 0, len(m.groups.byCause))
+	for _, g := range m.groups.byCause {
+		list = append(list, g.clone())
+	}
+	m.mu.Unlock()
+	slices.SortFunc(list, func(a, b Group) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Kind, b.Kind))
+	})
+	return list
+}
+
+// Samples returns the samples of a group from Groups, by slot. One that the store has lost is nil.
+func (m *Migration) Samples(g *Group) ([][]byte, error) {
+	stored, err := m.store.Samples(m.name, g.ID)
+	samples := make([][]byte, len(g.Slots))
+	for _, s := range stored {
+		if s.Slot < len(samples) {
+			samples[s.Slot] = s.JSON
+		}
+	}
+	for i, slot := range g.Slots {
+		if slot.unstored != nil {
+			samples[i] = slot.unstored
+		}
+	}
+	return samples, err
+}
+
+// ErrNoGroup is a group id that cannot be used.
+var ErrNoGroup = errors.New("no such group")
+
+// Accept records that a group's difference is known, so that it makes no pair a mismatch from now on, and returns the
+// group. An empty why withdraws that.
+func (m *Migration) Accept(id, why string) (Group, error) {
+	if id == overflowID {
+		return Group{}, fmt.Errorf("%w to accept: %s stands for causes that were not told apart", ErrNoGroup, id)
+	}
+	m.saving.Lock()
+	defer m.saving.Unlock()
+	var acceptance *Acceptance
+	if why != "" {
+		acceptance = &Acceptance{why, now()}
+	}
+	g, ok := m.swapAcceptance(id, acceptance)
+	if !ok {
+		return g, fmt.Errorf("%w: %q is not in `graft diffs %s`", ErrNoGroup, id, m.name)
+	}
+	if err := m.saveFindings(); err != nil {
+		m.swapAcceptance(id, g.Accepted)
+		return g, err
+	}
+	g.Accepted = acceptance
+	return g, nil
+}
+
+// swapAcceptance returns the group as it was before.
+func (m *Migration) swapAcceptance(id string, a *Acceptance) (before Group, ok bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, g := range m.groups.byCause {
+		if g.ID == id {
+			before, g.Accepted, g.dirty = g.clone(), a, true
+			return before, true
+		}
+	}
+	return before, false
+}

@@ -1,0 +1,145 @@
+// Package migration holds each migration's stage and the evidence for moving it. It knows nothing of HTTP: a call
+// has an endpoint's name, and a mismatch is a list of differences with an opaque sample.
+//
+// Everything that a request needs is in memory. The store is written behind it, and a failing store fails no request.
+package migration
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"graft/internal/stage"
+	"graft/internal/store"
+)
+
+// Settings are what this package needs of a migration's configuration.
+type Settings struct {
+	Name  string
+	Start stage.Stage
+	// Rules is a fingerprint of the compare rules. Evidence gathered under other rules does not count.
+	Rules string
+}
+
+// Migration is one named thing moving from legacy to Go. It is safe for concurrent use.
+type Migration struct {
+	name   string
+	store  *store.Store
+	period atomic.Pointer[Period]
+
+	// saving is held while the store is written, and never by a request. It is taken before mu.
+	saving   sync.Mutex
+	revision int64 // of the stored state that period follows
+
+	mu       sync.Mutex
+	unstored bool // period is a rollback that the store lacks
+	groups   groups
+}
+
+// Name returns the migration's name.
+func (m *Migration) Name() string { return m.name }
+
+// Period returns the current stage and its evidence. A call keeps the one that it began in, so that it is never counted
+// toward a later stage.
+func (m *Migration) Period() *Period { return m.period.Load() }
+
+// Move sets the stage, clears a hold and starts the evidence afresh. It takes effect only once it is stored.
+func (m *Migration) Move(to stage.Stage) error {
+	m.saving.Lock()
+	defer m.saving.Unlock()
+	before := m.Period()
+	state, err := m.store.Change(m.name, func(store.State) store.State {
+		return store.State{Stage: to, Reason: "moved from " + before.Stage.String(), Since: now()}
+	})
+	if err != nil {
+		return fmt.Errorf("%s stays at %s: %w", m.name, before.Stage, err)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.Period() != before {
+		return fmt.Errorf("%s was rolled back meanwhile", m.name)
+	}
+	m.revision, m.unstored = state.Revision, false
+	m.period.Store(newPeriod(state, before.rules))
+	return nil
+}
+
+// ErrUnstored marks a rollback that is in force but would not yet survive a restart.
+var ErrUnstored = errors.New("rolled back, but a restart would undo that until the store can be written")
+
+// Rollback gives every caller legacy's answer, and holds the migrations there. It takes effect in all of them before
+// the store is touched; if that fails, the error is ErrUnstored and the Set goes on trying.
+func Rollback(migrations []*Migration, reason string) error {
+	for _, m := range migrations {
+		m.rollBack(reason)
+	}
+	for _, m := range migrations {
+		m.saving.Lock()
+		err := m.storeRollback()
+		m.saving.Unlock()
+		if err != nil {
+			return fmt.Errorf("%w: %w", ErrUnstored, err)
+		}
+	}
+	return nil
+}
+
+func (m *Migration) rollBack(reason string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	before := m.Period()
+	m.period.Store(before.changed(RolledBack(before.State, reason)))
+	m.unstored = true
+}
+
+// RolledBack returns the state after a rollback. It never starts shadowing that was off.
+func RolledBack(st store.State, reason string) store.State {
+	if reason == "" {
+		reason = "rolled back from " + st.Stage.String()
+		if st.Held {
+			reason = st.Reason
+		}
+	}
+	if st.Stage > stage.Shadow {
+		st.Stage, st.Since = stage.Shadow, now()
+	}
+	st.Held, st.Reason = true, reason
+	return st
+}
+
+// storeRollback writes a rollback that the store lacks. m.saving is held.
+func (m *Migration) storeRollback() error {
+	m.mu.Lock()
+	period, unstored := m.Period(), m.unstored
+	m.mu.Unlock()
+	if !unstored {
+		return nil
+	}
+	state, err := m.store.Change(m.name, func(store.State) store.State { return period.State })
+	if err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.revision, m.unstored = state.Revision, m.Period() != period
+	return nil
+}
+
+// follow adopts a state that another process has stored, or that a new configuration has brought. m.saving is held.
+func (m *Migration) follow(state store.State, rules string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	period := m.Period()
+	if !m.unstored && (state.Revision > m.revision || state.Revision == m.revision && state.Stage != period.Stage) {
+		m.revision, period = state.Revision, period.changed(state)
+	}
+	if rules != period.rules {
+		period = newPeriod(period.State, rules)
+	}
+	m.period.Store(period)
+}
+
+// now returns the time as precisely as the store keeps it.
+func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }

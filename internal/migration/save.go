@@ -1,0 +1,157 @@
+package migration
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"graft/internal/stage"
+	"graft/internal/store"
+)
+
+// storedEvidence is the evidence document in the store. It counts only for the period that it names.
+type storedEvidence struct {
+	Stage stage.Stage `json:"stage"`
+	Since time.Time   `json:"since"`
+	Rules string      `json:"rules"`
+	Evidence
+	Endpoints map[string]*Endpoint `json:"endpoints"`
+}
+
+// load makes a migration from what the store holds of it.
+func load(s *store.Store, settings Settings, state store.State) (*Migration, error) {
+	findings, err := s.Load(settings.Name)
+	if err != nil {
+		return nil, err
+	}
+	m := &Migration{name: settings.Name, store: s, revision: state.Revision, groups: groups{byCause: map[cause]*Group{}}}
+	for _, text := range findings.Groups {
+		g := new(Group)
+		if err := json.Unmarshal(text, g); err != nil {
+			return nil, fmt.Errorf("a stored group of %s: %w", m.name, err)
+		}
+		m.groups.byCause[cause{g.Path, g.Kind}] = g
+		for _, slot := range g.Slots {
+			m.groups.size += slot.Size
+		}
+	}
+	period := newPeriod(state, settings.Rules)
+	m.period.Store(period)
+	if findings.Evidence == nil {
+		return m, nil
+	}
+	var stored storedEvidence
+	if err := json.Unmarshal(findings.Evidence, &stored); err != nil {
+		return nil, fmt.Errorf("the stored evidence of %s: %w", m.name, err)
+	}
+	if stored.Stage == state.Stage && stored.Since.Equal(state.Since) && stored.Rules == settings.Rules {
+		if lost := stored.Pending(); lost > 0 {
+			stored.Skipped[SkipStopped] += lost
+		}
+		period.evidence, period.endpoints = stored.Evidence, stored.Endpoints
+	}
+	return m, nil
+}
+
+// Pending returns how many eligible calls are neither compared nor skipped yet.
+func (e *Evidence) Pending() int64 {
+	n := e.Eligible - e.Compared
+	for _, skipped := range e.Skipped {
+		n -= skipped
+	}
+	return n
+}
+
+// Save writes what the store lacks.
+func (m *Migration) Save() error {
+	m.saving.Lock()
+	defer m.saving.Unlock()
+	if err := m.storeRollback(); err != nil {
+		return err
+	}
+	return m.saveFindings()
+}
+
+// saveFindings writes the evidence, groups and samples that have changed. m.saving is held.
+func (m *Migration) saveFindings() (err error) {
+	findings, period := &store.Findings{Groups: map[string][]byte{}}, m.Period()
+	if period.setDirty(false) {
+		stored := storedEvidence{Stage: period.Stage, Since: period.Since, Rules: period.rules}
+		stored.Evidence, stored.Endpoints = period.Evidence()
+		findings.Evidence = marshal(stored)
+	}
+	changed := m.takeChanged()
+	for _, g := range changed {
+		findings.Groups[g.ID] = marshal(g)
+		for i, slot := range g.Slots {
+			if slot.unstored != nil {
+				findings.Samples = append(findings.Samples, store.Sample{Group: g.ID, Slot: i, JSON: slot.unstored})
+			}
+		}
+	}
+	if findings.Evidence == nil && len(changed) == 0 {
+		return nil
+	}
+	if err = m.store.Save(m.name, findings); err != nil {
+		period.setDirty(true)
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, saved := range changed {
+		g := m.groups.byCause[cause{saved.Path, saved.Kind}]
+		g.dirty = g.dirty || err != nil
+		for i, slot := range saved.Slots {
+			if err == nil && g.Slots[i].call == slot.call && g.Slots[i].At.Equal(slot.At) {
+				g.Slots[i].unstored = nil
+			}
+		}
+	}
+	return err
+}
+
+func (m *Migration) takeChanged() (changed []Group) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, g := range m.groups.byCause {
+		if g.dirty {
+			g.dirty, changed = false, append(changed, g.clone())
+		}
+	}
+	return changed
+}
+
+// Clear forgets the groups that are not accepted and starts the evidence afresh, for a port that has been mended.
+func (m *Migration) Clear() error {
+	m.saving.Lock()
+	defer m.saving.Unlock()
+	findings := &store.Findings{Groups: map[string][]byte{}}
+	for _, g := range m.Groups() {
+		if g.Accepted == nil {
+			findings.Groups[g.ID] = nil
+		}
+	}
+	if err := m.store.Save(m.name, findings); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	for c, g := range m.groups.byCause {
+		if g.Accepted == nil {
+			delete(m.groups.byCause, c)
+			for _, slot := range g.Slots {
+				m.groups.size -= slot.Size
+			}
+		}
+	}
+	m.period.Store(newPeriod(m.Period().State, m.Period().rules))
+	m.mu.Unlock()
+	return m.saveFindings()
+}
+
+func marshal(v any) []byte {
+	text, err := json.Marshal(v)
+	if err != nil {
+		panic(err) // the stored types hold nothing that JSON cannot
+	}
+	return text
+}

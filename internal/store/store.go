@@ -1,0 +1,146 @@
+// Package store keeps stages, evidence and samples in SQLite, in the data folder. A write that has returned survives
+// kill -9 and a loss of power. Several processes may have the store open, so that a rollback needs no gateway.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	_ "modernc.org/sqlite" // the driver
+)
+
+// File is the name of the database in the data folder.
+const File = "graft.db"
+
+// schema holds the steps from an empty database to today's format; PRAGMA user_version counts those taken. A step that
+// has been released never changes: a new format is a further step.
+var schema = []string{`
+CREATE TABLE migrations (
+	name     TEXT PRIMARY KEY,
+	stage    TEXT NOT NULL,
+	held     INTEGER NOT NULL,
+	reason   TEXT NOT NULL,
+	since    INTEGER NOT NULL, -- Unix milliseconds
+	revision INTEGER NOT NULL  -- counts moves and rollbacks; at 0, stage is only the configured start
+) STRICT;
+CREATE TABLE evidence (
+	migration TEXT PRIMARY KEY,
+	json      TEXT NOT NULL
+) STRICT;
+CREATE TABLE groups (
+	migration TEXT NOT NULL,
+	id        TEXT NOT NULL,
+	json      TEXT NOT NULL,
+	PRIMARY KEY (migration, id)
+) STRICT;
+CREATE TABLE samples (
+	migration TEXT NOT NULL,
+	group_id  TEXT NOT NULL,
+	slot      INTEGER NOT NULL,
+	json      TEXT NOT NULL,
+	PRIMARY KEY (migration, group_id, slot)
+) STRICT;
+`}
+
+// Store is an open database. It is safe for concurrent use.
+type Store struct {
+	db   *sql.DB
+	path string
+}
+
+// Open opens the store in a folder, making both if need be.
+func Open(dir string) (*Store, error) {
+	path, err := filepath.Abs(filepath.Join(dir, File))
+	if err != nil {
+		return nil, err
+	}
+	if err := create(path); err != nil {
+		return nil, err
+	}
+	options := url.Values{"_txlock": {"immediate"}, "_pragma": {
+		"busy_timeout(5000)", "auto_vacuum(FULL)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(4194304)",
+	}}
+	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(1)
+	s := &Store{db, path}
+	if err := s.write(upgrade); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return s, nil
+}
+
+// create makes the file private before SQLite would make it readable to all: samples hold users' data. It leaves an
+// existing file unopened, since closing it would drop the locks that this process has on it.
+func create(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if errors.Is(err, os.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+func upgrade(tx *sql.Tx) error {
+	var version int
+	if err := tx.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
+		return err
+	}
+	if version > len(schema) {
+		return fmt.Errorf("format %d is from a later graft, and this one reads up to %d: upgrade graft", version, len(schema))
+	}
+	for ; version < len(schema); version++ {
+		if _, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", schema[version], version+1)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close closes the database.
+func (s *Store) Close() error { return s.wrap(s.db.Close()) }
+
+func (s *Store) write(change func(*sql.Tx) error) error {
+	tx, err := s.db.BeginTx(context.Background(), nil)
+	if err != nil {
+		return s.wrap(err)
+	}
+	if err := change(tx); err != nil {
+		_ = tx.Rollback()
+		return s.wrap(err)
+	}
+	return s.wrap(tx.Commit())
+}
+
+// each calls scan for every row of a query.
+func (s *Store) each(scan func(*sql.Rows) error, query string, args ...any) error {
+	rows, err := s.db.Query(query, args...)
+	if err != nil {
+		return s.wrap(err)
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := scan(rows); err != nil {
+			return s.wrap(err)
+		}
+	}
+	return s.wrap(rows.Err())
+}
+
+func (s *Store) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", s.path, err)
+}
