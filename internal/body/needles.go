@@ -15,6 +15,9 @@ const (
 	minAnywhere = 8
 )
 
+// maxNeedle bounds the work at each position of a text. A longer secret is sought in pieces, whose matches join up.
+const maxNeedle = 128
+
 // needle is one spelling of a secret.
 type needle struct {
 	text []byte
@@ -56,13 +59,15 @@ func releaseLayers(layers *[2]layer) {
 
 // push makes a needle of what the arena has gained since start.
 func (n *needles) push(start int, like needle) []byte {
-	like.text = n.arena[start:len(n.arena):len(n.arena)]
-	if len(like.text) >= 2 {
+	text := n.arena[start:len(n.arena):len(n.arena)]
+	for at := 0; at < len(text) && len(text) >= 2; at += maxNeedle {
+		end := min(at+maxNeedle, len(text))
+		like.text = text[max(end-maxNeedle, 0):end]
 		n.list = append(n.list, like)
 		word, bit := pairOf(like.text)
 		n.pairs[word] |= bit
 	}
-	return like.text
+	return text
 }
 
 func (n *needles) copy(text []byte, like needle) []byte {
@@ -73,6 +78,9 @@ func (n *needles) copy(text []byte, like needle) []byte {
 
 // addNamed adds name=value, for a value too short to be sought alone.
 func (n *needles) addNamed(name, value []byte) {
+	if len(name) > maxFieldName {
+		return
+	}
 	start := len(n.arena)
 	n.arena = append(append(append(n.arena, name...), '='), value...)
 	n.push(start, needle{keep: len(name) + 1, word: true, common: true})
@@ -160,14 +168,20 @@ const (
 
 // appendMatches appends the spans of the secrets in text. They may overlap.
 func (n *needles) appendMatches(spans []span, text []byte, where reach) []span {
+	first := len(spans)
 	for i := 0; i+1 < len(text) && len(n.list) > 0; i++ {
 		if word, bit := pairOf(text[i:]); n.pairs[word]&bit == 0 {
 			continue
 		}
-		if x := n.longestAt(text, i, where); x != nil {
-			spans = append(spans, span{i + x.keep, i + len(x.text)})
-			// Only a match near the end can reach further, and trying each start is quadratic in repetitive text.
-			i += max(len(x.text)-64, 0)
+		x := n.longestAt(text, i, where)
+		if x == nil {
+			continue
+		}
+		at := span{i + x.keep, i + len(x.text)}
+		if last := len(spans) - 1; last >= first && spans[last].start <= at.start && at.start <= spans[last].end {
+			spans[last].end = max(spans[last].end, at.end)
+		} else {
+			spans = append(spans, at)
 		}
 	}
 	return spans
@@ -175,7 +189,9 @@ func (n *needles) appendMatches(spans []span, text []byte, where reach) []span {
 
 func (n *needles) longestAt(text []byte, i int, where reach) *needle {
 	for rest, list := text[i:], n.list; len(rest) >= 2; {
-		at, exact := slices.BinarySearchFunc(list, rest, func(x needle, rest []byte) int { return bytes.Compare(x.text, rest) })
+		at, exact := slices.BinarySearchFunc(list, rest, func(x needle, rest []byte) int {
+			return bytes.Compare(x.text, rest)
+		})
 		if !exact {
 			if at--; at < 0 {
 				return nil

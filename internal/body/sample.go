@@ -200,6 +200,7 @@ func (s *Sample) DropBodies() {
 			b.Text, b.Dropped = "", true
 		}
 	}
+	lists := [...]*[]Field{&s.Headers, &s.Legacy.Headers, &s.Go.Headers, &s.Legacy.Trailers, &s.Go.Trailers}
 	for limit := 2048; limit >= 16; limit /= 2 {
 		if encoded, err := json.Marshal(s); err == nil && len(encoded) <= maxShrunk {
 			return
@@ -208,7 +209,7 @@ func (s *Sample) DropBodies() {
 		s.Method, s.Route, s.Mark = cut(s.Method, limit), cut(s.Route, limit), cut(s.Mark, limit)
 		s.Target, s.Host = cut(s.Target, 2*limit), cut(s.Host, limit)
 		s.Differences = s.Differences[:min(len(s.Differences), limit/16)]
-		for _, list := range [...]*[]Field{&s.Headers, &s.Legacy.Headers, &s.Go.Headers, &s.Legacy.Trailers, &s.Go.Trailers} {
+		for _, list := range lists {
 			*list = (*list)[:min(len(*list), limit/16)]
 			for i, f := range *list {
 				(*list)[i] = Field{cut(f.Name, limit), cut(f.Value, limit)}

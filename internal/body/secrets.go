@@ -221,8 +221,10 @@ func (s *secrets) gatherQuery(query []byte) {
 	for parameter := range bytes.SplitSeq(query, []byte("&")) {
 		if name, value, _ := bytes.Cut(parameter, []byte("=")); s.secretParameter(name) {
 			s.add(name, value, false)
-			if s.out = message.AppendUnescaped(s.out[:0], value); len(s.out) < minWord {
-				s.add(name, s.out, false)
+			s.out = message.AppendUnescaped(s.out[:0], name)
+			cut := len(s.out)
+			if s.out = message.AppendUnescaped(s.out, value); len(s.out)-cut < minWord {
+				s.add(s.out[:cut], s.out[cut:], false)
 			}
 		}
 	}
