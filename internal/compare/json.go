@@ -149,7 +149,7 @@ func skipSpace(text []byte, i int) int {
 func plainEnd(text []byte, i int) int {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for ; ; i += 8 {
-		w := binary.LittleEndian.Uint64(text[i:])
+		w := binary.LittleEndian.Uint64(text[i : i+8])
 		// Flipping bit 1 puts the quote just above the control bytes, so that one subtraction finds both.
 		if found := ((w ^ ones*2 - ones*0x21) | (w ^ ones*'\\' - ones)) &^ w & highs; found != 0 {
 			return i + bits.TrailingZeros64(found)>>3

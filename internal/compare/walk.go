@@ -96,7 +96,8 @@ func (c *Comparer) object(parentA, parentB uint32) bool {
 	}
 
 	base := len(c.ints)
-	index := c.indexMembers(j, left)
+	var index members
+	c.indexMembers(&index, j, left)
 	for ; i < endA && (same || !c.quiet); i = as[i].next {
 		if j := c.takeMember(&index, &as[i]); j != none {
 			same = c.child(i, j, inObject) && same
@@ -137,40 +138,44 @@ func (c *Comparer) lone(n uint32, inPort bool) bool {
 	return same
 }
 
-// members is a chained hash table of the members of one of Go's objects.
+// members finds the members of one of Go's objects by key: in a chained hash table, or if they are few by their tags.
 type members struct {
 	// nodes is in the order written, with none for those taken. A link is a position in nodes plus one, or zero.
 	nodes, links, buckets []uint32
 }
 
-// Up to this many members go by their tags, since even if all collide the chain is short.
-const smallObject = 64
+// Up to this many members, a scan costs less than making the table.
+const smallObject = 24
 
 func (m *members) bucket(t *Tree, n *node) *uint32 {
-	hash := uint32(n.tag) * 0x9E3779B1 >> 20
-	if len(m.nodes) > smallObject {
-		hash = uint32(maphash.Bytes(seed, t.key(n)))
-	}
-	return &m.buckets[hash&uint32(len(m.buckets)-1)]
+	return &m.buckets[maphash.Bytes(seed, t.key(n))&uint64(len(m.buckets)-1)]
 }
 
-func (c *Comparer) indexMembers(first uint32, count int) (m members) {
-	all := c.takeInts(2*count + 1<<bits.Len(uint(count)))
-	m.nodes, m.links, m.buckets = all[:count], all[count:2*count], all[2*count:]
-	clear(m.buckets)
+func (c *Comparer) indexMembers(m *members, first uint32, count int) {
 	nodes := c.port.nodes
-	for k := range m.nodes {
-		m.nodes[k], first = first, nodes[first].next
+	if m.nodes = c.siblings(c.port, first, count); count <= smallObject {
+		return
 	}
+	m.links, m.buckets = c.takeInts(count), c.takeInts(1<<bits.Len(uint(count)))
+	clear(m.buckets)
 	for k := count - 1; k >= 0; k-- {
 		head := m.bucket(c.port, &nodes[m.nodes[k]])
 		m.links[k], *head = *head, uint32(k+1)
 	}
-	return m
 }
 
 // takeMember removes and returns the first member with the key of a, or none.
 func (c *Comparer) takeMember(m *members, a *node) uint32 {
+	if m.buckets == nil {
+		nodes := c.port.nodes
+		for k, j := range m.nodes {
+			if j != none && c.sameKey(a, &nodes[j]) {
+				m.nodes[k] = none
+				return j
+			}
+		}
+		return none
+	}
 	for link := m.bucket(c.legacy, a); *link != 0; link = &m.links[*link-1] {
 		k := *link - 1
 		if j := m.nodes[k]; c.sameKey(a, &c.port.nodes[j]) {
@@ -188,17 +193,18 @@ func (c *Comparer) takeInts(n int) []uint32 {
 	return c.ints[base : base+n : base+n]
 }
 
-func (c *Comparer) elements(t *Tree, parent uint32) []uint32 {
-	list := c.takeInts(int(t.nodes[parent].size))
-	for k, n := 0, parent+1; k < len(list); k, n = k+1, t.nodes[n].next {
-		list[k] = n
+func (c *Comparer) siblings(t *Tree, first uint32, count int) []uint32 {
+	list, nodes := c.takeInts(count), t.nodes
+	for k := range list {
+		list[k], first = first, nodes[first].next
 	}
 	return list
 }
 
 func (c *Comparer) array(i, j uint32) (same bool) {
 	base := len(c.ints)
-	as, bs := c.elements(c.legacy, i), c.elements(c.port, j)
+	as := c.siblings(c.legacy, i+1, int(c.legacy.nodes[i].size))
+	bs := c.siblings(c.port, j+1, int(c.port.nodes[j].size))
 	if len(as) > len(bs) {
 		as = c.dropEchoes(c.legacy, as, len(as)-len(bs))
 	} else if len(as) < len(bs) {
