@@ -31,15 +31,17 @@ func startChild(ctx context.Context, cmd *exec.Cmd, dir, readyURL string) (*chil
 		return nil, err
 	}
 	c := &child{cmd: cmd, log: log.Name(), exited: make(chan struct{})}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	go func() {
 		_ = cmd.Wait() // stop reports the exit status.
 		close(c.exited)
-		cancel()
 	}()
 
 	err = waitFor(ctx, name+" to start", func() (bool, error) {
+		select {
+		case <-c.exited:
+			return false, fmt.Errorf("%s did not start: %s", name, cmd.ProcessState)
+		default:
+		}
 		r, err := send(ctx, http.MethodGet, readyURL, nil, "")
 		return err == nil && r.status == http.StatusOK, nil
 	})

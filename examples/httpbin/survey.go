@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -32,7 +33,21 @@ func survey(ctx context.Context, g *graft, port *goPort) error {
 	if err := g.show(ctx, "diffs", "all", "--top", "5"); err != nil {
 		return err
 	}
+	if err := checkNoSecrets(ctx, g); err != nil {
+		return err
+	}
 	return checkKnownEndpoints(all)
+}
+
+func checkNoSecrets(ctx context.Context, g *graft) error {
+	samples, err := g.command(ctx, "diffs", "all", "--json", "--top", "1000").Output()
+	if err != nil {
+		return fmt.Errorf("graft diffs --json: %w", err)
+	}
+	if i := bytes.Index(samples, []byte(secret)); i >= 0 {
+		return fmt.Errorf("a credential was kept in a sample: %.200s", samples[max(0, i-100):])
+	}
+	return nil
 }
 
 // sendTraffic stops at the first request that Python does not answer.

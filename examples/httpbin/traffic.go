@@ -14,6 +14,9 @@ type request struct {
 	line, header, body string
 }
 
+// secret starts every token and session id. Both sides echo them, and graft must not keep them.
+const secret = "s3cr3t-"
+
 var traffic = []request{
 	// Fixed documents.
 	{line: "GET /json"},
@@ -32,8 +35,8 @@ var traffic = []request{
 	{line: "GET /get"},
 	{line: "GET /get?page={n}&tag=a&tag=b"},
 	{line: "OPTIONS /get", header: "Origin: http://shop.example"},
-	{line: "GET /anything/orders/{id}"},
-	{line: "GET /headers", header: "X-Trace: {id}"},
+	{line: "GET /anything/orders/{id}", header: "Cookie: session=" + secret + "{id}"},
+	{line: "GET /headers", header: "Authorization: Bearer " + secret + "{id}"},
 	{line: "GET /ip"},
 	{line: "GET /user-agent"},
 	{line: "GET /response-headers?X-Page={n}"},
@@ -58,10 +61,10 @@ var traffic = []request{
 	{line: "GET /cache", header: `If-None-Match: "{id}"`},
 	{line: "GET /no-such-page"},
 
-	// Cookies and credentials, which both sides echo and graft must not store.
-	{line: "GET /cookies", header: "Cookie: session=secret-session-{id}"},
+	// Cookies and credentials.
+	{line: "GET /cookies", header: "Cookie: session=" + secret + "{id}"},
 	{line: "GET /cookies/set?theme=dark"},
-	{line: "GET /bearer", header: "Authorization: Bearer secret-token-{id}"},
+	{line: "GET /bearer", header: "Authorization: Bearer " + secret + "{id}"},
 	{line: "GET /bearer"},
 	{line: "GET /basic-auth/demo/demo", header: "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("demo:demo"))},
 
