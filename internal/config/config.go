@@ -97,6 +97,8 @@ type Route struct {
 	Strip   int
 	Effect  Effect
 	Timeout time.Duration
+	// Secret means that a segment of the path is to be redacted.
+	Secret bool
 	// Written holds the route's keys as the file has them.
 	Written map[string]any
 

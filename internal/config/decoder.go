@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"go.yaml.in/yaml/v4"
 )
 
 // maxProblems is how many mistakes are reported at once.
@@ -15,9 +17,9 @@ const maxProblems = 20
 
 // decoder reads nodes as typed values. It notes each mistake and goes on, so that one run reports them all.
 type decoder struct {
-	file     string
-	anchors  map[string]*node
-	problems []problem
+	file      string
+	converted map[*yaml.Node]*node // anchors
+	problems  []problem
 }
 
 type problem struct {

@@ -112,8 +112,13 @@ func (d *decoder) redact(c *Config, n *node) {
 		if len(d.problems) > problems || !d.check(item, r.Check()) {
 			continue
 		}
-		named := func(route *Route) bool { return route.Path.Named(r.Segment) != nil }
-		if r.Segment != "" && problems == 0 && !slices.ContainsFunc(c.Routes, named) {
+		named := false
+		for _, route := range c.Routes {
+			if route.Path.Named(r.Segment) != nil {
+				route.Secret, named = true, true
+			}
+		}
+		if r.Segment != "" && problems == 0 && !named {
 			d.fail(item, "no route's path has a segment {%s}, so nothing would be redacted", r.Segment)
 		}
 		redactions = append(redactions, r)

@@ -4,15 +4,15 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
+	"io"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
+	// goccy/go-yaml reads {servers: [http://host:1]} as a list of mappings.
+	"go.yaml.in/yaml/v4"
 )
 
 // node is a YAML value with its aliases and merges resolved. A scalar keeps its text: the key that it is under decides
@@ -97,16 +97,17 @@ func (d *decoder) parse(text []byte) *node {
 		d.failAt(1+bytes.Count(text[:valid], []byte("\n")), "this is not UTF-8: save the file as UTF-8")
 		return nil
 	}
-	file, err := parser.ParseBytes(text, 0)
-	if err != nil {
-		d.syntaxError(text, err)
-		return nil
-	}
 	var root *node
-	d.anchors = map[string]*node{}
-	for _, doc := range file.Docs {
-		n := d.convert(doc.Body)
-		if n != nil && root != nil {
+	d.converted = map[*yaml.Node]*node{}
+	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			d.syntaxError(text, err)
+			return nil
+		}
+		if n := d.convert(&document); n != nil && root != nil {
 			d.fail(n, "a second YAML document: graft reads one")
 		} else if n != nil {
 			root = n
@@ -142,9 +143,12 @@ func toUTF8(text []byte) []byte {
 
 func (d *decoder) syntaxError(text []byte, err error) {
 	line, cause := 1, err.Error()
-	var located yaml.Error
-	if errors.As(err, &located) && located.GetToken() != nil {
-		line, cause = located.GetToken().Position.Line, located.GetMessage()
+	var located *yaml.LoadError
+	if errors.As(err, &located) {
+		line, cause = max(located.Mark.Line, 1), "this is not YAML: "+located.Message
+		if from := located.ContextMark.Line; from > 0 && from < line {
+			cause += fmt.Sprintf(" (%s that begins on line %d)", located.ContextMsg, from)
+		}
 	}
 	if lines := bytes.Split(text, []byte("\n")); line >= 1 && line <= len(lines) {
 		switch source := lines[line-1]; {
@@ -157,70 +161,57 @@ func (d *decoder) syntaxError(text []byte, err error) {
 	d.failAt(line, "%s", cause)
 }
 
-func (d *decoder) convert(from ast.Node) *node {
-	if from == nil || from.GetToken() == nil {
-		return nil
-	}
-	n := &node{line: from.GetToken().Position.Line}
-	switch from := from.(type) {
-	case *ast.NullNode, *ast.CommentGroupNode, *ast.DirectiveNode:
-		return nil
-	case *ast.TagNode:
-		if !strings.HasPrefix(from.Start.Value, "!!") {
-			d.fail(n, "graft knows no tag %s", from.Start.Value)
-		}
-		return d.convert(from.Value)
-	case *ast.AnchorNode:
-		n = d.convert(from.Value)
-		d.anchors[from.Name.GetToken().Value] = n
-	case *ast.AliasNode:
-		name := from.Value.GetToken().Value
-		target, ok := d.anchors[name]
-		if !ok {
-			d.fail(n, "*%s refers to no anchor: put a value that starts with * in quotes", name)
+// convert makes one node of each anchor, however often it is referred to.
+func (d *decoder) convert(from *yaml.Node) *node {
+	n := &node{line: from.Line, text: from.Value}
+	switch {
+	case from.Kind == yaml.DocumentNode && len(from.Content) > 0:
+		return d.convert(from.Content[0])
+	case from.Kind == yaml.AliasNode:
+		target, done := d.converted[from.Alias]
+		if !done {
+			d.fail(n, "*%s is inside the value that it refers to", from.Value)
 		}
 		return target
-	case *ast.SequenceNode:
+	case strings.HasPrefix(from.Tag, "!") && !strings.HasPrefix(from.Tag, "!!"):
+		d.fail(n, "graft knows no tag %s", from.Tag)
+	case from.Kind == yaml.SequenceNode:
 		n.kind = list
-		for _, item := range from.Values {
+		for _, item := range from.Content {
 			n.items = append(n.items, d.convert(item))
 		}
-	case *ast.MappingNode:
-		d.convertMapping(n, from.Values)
-	case *ast.MappingValueNode:
-		d.convertMapping(n, []*ast.MappingValueNode{from})
-	case *ast.LiteralNode:
-		n.text = from.Value.Value
-	case *ast.StringNode:
-		n.text = from.Value
-	default:
-		n.text = from.GetToken().Value
+	case from.Kind == yaml.MappingNode:
+		d.convertMapping(n, from.Content)
+	case from.Kind != yaml.ScalarNode || from.ShortTag() == "!!null":
+		n = nil
+	}
+	if from.Anchor != "" {
+		d.converted[from] = n
 	}
 	return n
 }
 
-func (d *decoder) convertMapping(n *node, pairs []*ast.MappingValueNode) {
+func (d *decoder) convertMapping(n *node, pairs []*yaml.Node) {
 	var merged []*node
 	n.kind = mapping
-	for _, pair := range pairs {
-		value := d.convert(pair.Value)
-		if pair.Key.IsMergeKey() {
+	lines := map[string]int{}
+	for i := 0; i+1 < len(pairs); i += 2 {
+		key, value := pairs[i], d.convert(pairs[i+1])
+		switch first, repeated := lines[key.Value]; {
+		case key.Kind != yaml.ScalarNode:
+			d.failAt(key.Line, "a key must be a plain name")
+		case key.ShortTag() == "!!merge":
 			merged = append(merged, d.items(value)...)
-			continue
+		case repeated:
+			d.failAt(key.Line, "%q is already set on line %d", key.Value, first)
+		default:
+			lines[key.Value], n.entries = key.Line, append(n.entries, entry{key.Value, key.Line, value})
 		}
-		key := &node{line: pair.Key.GetToken().Position.Line, text: pair.Key.GetToken().Value}
-		if converted := d.convert(pair.Key); converted != nil {
-			key = converted
-		}
-		if len(n.entries) == 0 {
-			n.line = min(n.line, key.line)
-		}
-		n.entries = append(n.entries, entry{key.text, key.line, value})
 	}
 	for _, source := range merged {
 		for _, e := range d.entries(source, "<<") {
-			if !slices.ContainsFunc(n.entries, func(own entry) bool { return own.key == e.key }) {
-				n.entries = append(n.entries, e)
+			if _, own := lines[e.key]; !own {
+				lines[e.key], n.entries = e.line, append(n.entries, e)
 			}
 		}
 	}

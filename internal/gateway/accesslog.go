@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"graft/internal/compare"
 	"graft/internal/sock"
 )
 
@@ -118,20 +117,41 @@ func (a *accessLog) close(log *slog.Logger) {
 func (x *exchange) logAccess() {
 	b := time.Now().UTC().AppendFormat(append(x.line[:0], `{"time":"`...), "2006-01-02T15:04:05.000Z")
 	b = append(x.appendCaller(append(b, `","client":"`...)), '"')
-	b = compare.AppendQuoted(append(b, `,"method":`...), x.request.Method)
-	b = compare.AppendQuoted(append(b, `,"host":`...), x.request.Host)
-	b = compare.AppendQuoted(append(b, `,"path":`...), x.rawPath)
+	b = appendText(append(b, `,"method":`...), x.request.Method)
+	b = appendText(append(b, `,"host":`...), x.request.Host)
+	if b = append(b, `,"path":`...); x.route != nil && x.route.Secret {
+		b = appendText(b, x.route.Path.String())
+	} else {
+		b = appendText(b, x.rawPath)
+	}
 	b = strconv.AppendInt(append(b, `,"status":`...), int64(x.status), 10)
 	b = strconv.AppendInt(append(b, `,"bytes":`...), x.size, 10)
 	b = strconv.AppendBool(append(b, `,"whole":`...), x.whole)
 	b = strconv.AppendFloat(append(b, `,"ms":`...), float64((sock.Now()-x.began).Microseconds())/1000, 'f', -1, 64)
 	if x.target != nil {
-		b = compare.AppendQuoted(append(b, `,"upstream":`...), x.target.name)
+		b = appendText(append(b, `,"upstream":`...), x.target.Settings().Name)
 	}
 	if x.side != "" {
-		b = append(append(append(b, `,"migration":"`...), x.route.Migration.Name...), `","side":"`...)
-		b = append(append(b, x.side...), '"')
+		b = appendText(append(b, `,"migration":`...), x.route.Migration.Name)
+		b = appendText(append(b, `,"side":`...), x.side)
 	}
 	x.line = append(b, "}\n"...)
 	x.gateway.access.add(x.line)
+}
+
+// appendText appends a JSON string. Bytes that are not printable ASCII are percent-encoded, as they would be in a URL.
+func appendText[T string | []byte](b []byte, text T) []byte {
+	const hex = "0123456789ABCDEF"
+	b = append(b, '"')
+	for i := range len(text) {
+		switch c := text[i]; {
+		case c < ' ' || c > '~':
+			b = append(b, '%', hex[c>>4], hex[c&15])
+		case c == '"' || c == '\\':
+			b = append(b, '\\', c)
+		default:
+			b = append(b, c)
+		}
+	}
+	return append(b, '"')
 }

@@ -193,7 +193,7 @@ func (e *extraCaller) failed(p *pair, err error) migration.Skip {
 
 // compare counts a whole pair as compared, or returns why it could not be.
 func (c *comparing) compare(p *pair) migration.Skip {
-	if err := c.differ(p); err != nil && len(p.differences) == 0 {
+	if err := c.differ(p); err != nil {
 		return migration.SkipTooLarge
 	}
 	p.moving.Compared(p.period, p.endpoint, p.differences, p)

@@ -25,7 +25,6 @@ type plan struct {
 // that the upstream can be on.
 type target struct {
 	*upstream.Pool
-	name       []byte
 	extraCalls int
 	lanes      [2]*lane
 
@@ -72,7 +71,7 @@ func (g *Gateway) target(u *config.Upstream, old *plan) *target {
 			return t
 		}
 	}
-	t := &target{Pool: upstream.NewPool(u.Settings), name: []byte(u.Name), extraCalls: u.ExtraCalls}
+	t := &target{Pool: upstream.NewPool(u.Settings), extraCalls: u.ExtraCalls}
 	for _, side := range []stage.Side{stage.LegacySide, stage.GoSide} {
 		t.lanes[side] = newLane(&g.comparing, u, side, &t.extraTrouble)
 	}

@@ -3,6 +3,7 @@ package gateway
 import (
 	"bytes"
 	"net/netip"
+	"unsafe"
 
 	"graft/internal/message"
 )
@@ -114,7 +115,8 @@ func parseHop(text []byte) (netip.Addr, bool) {
 	} else if bytes.Count(text, []byte(":")) == 1 {
 		text = text[:bytes.IndexByte(text, ':')]
 	}
-	ip, err := netip.ParseAddr(string(text))
+	// Only the error would keep the string, and it is dropped. A copy would be an allocation for each request.
+	ip, err := netip.ParseAddr(unsafe.String(unsafe.SliceData(text), len(text)))
 	return ip.Unmap().WithZone(""), err == nil
 }
 

@@ -154,7 +154,7 @@ func parseChunkSize(line []byte) int64 {
 		size = size<<4 | int64(message.Hex(line[digits]))
 	}
 	extensions := message.Trim(line[digits:])
-	if digits == 0 || len(extensions) > 0 && extensions[0] != ';' {
+	if digits == 0 || len(extensions) > 0 && line[digits] != ';' {
 		return -1
 	}
 	for _, c := range extensions {

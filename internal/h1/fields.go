@@ -100,8 +100,8 @@ const maxOptions = 32
 type hop struct {
 	length     int64 // message.Unknown without a Content-Length
 	coded      bool  // there is a Transfer-Encoding
-	codings    int
-	chunked    bool // the last coding is chunked
+	layered    bool  // it lists more than one coding
+	chunked    bool  // the last coding is chunked
 	close      bool
 	keepAlive  bool
 	upgrade    bool // Connection lists upgrade
@@ -140,11 +140,9 @@ func (h *hop) read(header message.Header) (message.Header, error) {
 				continue
 			}
 		case roleCoding:
-			h.coded = true
-			for coding := range message.Split(f.Value, ',') {
-				h.codings++
-				h.chunked = message.EqualFold(coding, "chunked")
-			}
+			comma := bytes.LastIndexByte(f.Value, ',')
+			h.layered = h.layered || h.coded || comma >= 0
+			h.coded, h.chunked = true, message.EqualFold(message.Trim(f.Value[comma+1:]), "chunked")
 			continue
 		case roleConnection:
 			if options = h.readConnection(f.Value, options); len(options) > maxOptions {

@@ -79,7 +79,7 @@ func (r *Reader) parseRequest(req *message.Request, fields []byte) (err error) {
 		return errBothFramings
 	case req.Old, !h.chunked:
 		return errCoding
-	case h.codings > 1:
+	case h.layered:
 		return errUnknownCoding
 	default:
 		req.Length = message.Unknown

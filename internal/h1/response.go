@@ -44,7 +44,7 @@ func (r *Reader) parseResponse(resp *message.Response, head bool) error {
 	if resp.Header, err = h.read(resp.Header); err != nil {
 		return err
 	}
-	if h.coded && (!h.chunked || h.codings > 1) {
+	if h.coded && (!h.chunked || h.layered) {
 		return errUnknownCoding
 	}
 	resp.Chunked, resp.Close = h.chunked, h.close || old && (!h.keepAlive || h.chunked)
