@@ -37,6 +37,7 @@ func TestMain(m *testing.M) {
 //	serve ARGS...               start `graft serve ARGS`, and set $GATEWAY and $ADMIN to its URLs
 //	signal NAME [TEXT]          signal it, and wait until it has logged TEXT or, with none, ended
 //	send N METHOD URL [H: V]... make N requests, with {n} counting up, and print how often each answer came
+//	await TEXT                  wait until it has logged TEXT
 //	settle                      wait until no comparison is under way
 //	expand FILE...              expand the variables in files
 //
@@ -57,6 +58,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve":  func(ts *testscript.TestScript, _ bool, args []string) { gatewayOf(ts).start(ts, args) },
 			"signal": func(ts *testscript.TestScript, _ bool, args []string) { gatewayOf(ts).signal(ts, args[0], args[1:]) },
+			"await":  func(ts *testscript.TestScript, _ bool, args []string) { gatewayOf(ts).await(ts, args[0], 0) },
 			"settle": func(ts *testscript.TestScript, _ bool, _ []string) { gatewayOf(ts).settle(ts) },
 			"send":   send,
 			"expand": func(ts *testscript.TestScript, _ bool, files []string) {

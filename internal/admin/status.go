@@ -59,7 +59,7 @@ func (e *Endpoint) Failing() bool { return e.Failed*100 > e.Compared+e.Failed }
 
 // routable reports whether a route can be written for just this endpoint.
 func (e *Endpoint) routable() bool {
-	return e.Path != migration.Other && e.Method != route.OtherMethod && !strings.HasSuffix(e.Path, "/"+route.Deeper)
+	return e.Path != migration.Other && e.Method != route.OtherMethod && !strings.HasSuffix(e.Path, "/"+route.Rest)
 }
 
 func status(subjects []subject) Status {

@@ -31,24 +31,41 @@ type Pair struct {
 	// Segments returns the raw values of the route's {name} segments. It may be nil.
 	Segments func(name string) [][]byte
 	// Mark is the name of a header with the value 1 that only one side got, or "". Its echo is no mismatch.
-	Mark       string
+	Mark string
+	// Forwarded means that graft set the request's forwarding headers, so that their echo is no mismatch either.
+	Forwarded  bool
 	Legacy, Go Capture
 }
 
 func (p *Pair) sides() [2]*Capture { return [2]*Capture{&p.Legacy, &p.Go} }
+
+// MarkValue is the value of the header that Pair.Mark names.
+var MarkValue = []byte("1")
+
+func (p *Pair) appendAdded(added []compare.Added) []compare.Added {
+	if p.Mark != "" {
+		added = append(added, compare.Added{Name: p.Mark, Value: MarkValue})
+	}
+	for _, name := range [...]string{"X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Host"} {
+		if value := p.Request.Header.Get(name); p.Forwarded && len(value) > 0 {
+			added = append(added, compare.Added{Name: name, Value: value})
+		}
+	}
+	return added
+}
 
 // Comparer compares pairs. The zero Comparer is ready. It serves one goroutine at a time, must not be copied after
 // its first use, and once warm allocates nothing for a pair that agrees.
 type Comparer struct {
 	core    compare.Comparer
 	headers headerScratch
+	added   []compare.Added
 	// secrets also holds the decoded bodies, which both comparing and redacting need.
 	secrets secrets
 }
 
 // Compare returns one redacted Difference for each cause of mismatch, or nil if the replies agree. The slice is the
-// caller's. Rules and r may be nil, for the defaults. The only error is ErrTooLarge, which comes with any
-// differences in the headers.
+// caller's. Rules and r may be nil, for the defaults. The only error is ErrTooLarge.
 func (c *Comparer) Compare(p *Pair, rules *compare.Rules, r *Redactor) ([]compare.Difference, error) {
 	if p.Legacy.Head.Status != p.Go.Head.Status {
 		return statusDifference(p.Legacy.Head.Status, p.Go.Head.Status), nil
@@ -60,7 +77,10 @@ func (c *Comparer) Compare(p *Pair, rules *compare.Rules, r *Redactor) ([]compar
 	if !p.Request.IsHead() && !c.core.IgnoresBody() && !sameRaw(p) {
 		err = c.compareBodies(c.secrets.reply(0), c.secrets.reply(1))
 	}
-	return c.core.End(), err
+	if differences := c.core.End(); err == nil {
+		return differences, nil
+	}
+	return nil, err
 }
 
 // statusDifference puts both codes in the kind, since each pair of them is a cause of its own.
@@ -70,8 +90,9 @@ func statusDifference(legacy, port int) []compare.Difference {
 }
 
 func (c *Comparer) compareHeads(p *Pair, rules *compare.Rules, censor headerCensor) {
+	c.added = p.appendAdded(c.added[:0])
 	c.core.Begin(rules, compare.Call{
-		Status: p.Legacy.Head.Status, Method: p.Request.Method, Route: p.Route, Mark: p.Mark, Censor: censor,
+		Status: p.Legacy.Head.Status, Method: p.Request.Method, Route: p.Route, Added: c.added, Censor: censor,
 	})
 	c.compareFields("header:", p.Legacy.Head.Header, p.Go.Head.Header, censor)
 	if len(p.Legacy.trailer.Header)+len(p.Go.trailer.Header) > 0 {

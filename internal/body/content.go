@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
+	"hash/crc32"
 	"strconv"
 	"unicode/utf8"
 
@@ -126,6 +128,10 @@ func (c *content) describe() []byte {
 		return append(text, "in a coding that cannot be undone"...)
 	case Corrupt:
 		return append(text, "not valid in their coding"...)
+	case Binary:
+		if !c.large && len(c.data) > 0 {
+			return fmt.Appendf(text, "binary, CRC-32 %08x", crc32.ChecksumIEEE(c.data))
+		}
 	}
 	return append(text, c.format...)
 }

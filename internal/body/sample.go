@@ -25,7 +25,9 @@ type Sample struct {
 	Headers []Field `json:"headers,omitempty"`
 	Body    Body    `json:"body,omitzero"`
 	Route   string  `json:"route,omitempty"`
-	Mark    string  `json:"mark,omitempty"`
+	// Mark and Forwarded are as in Pair.
+	Mark      string `json:"mark,omitempty"`
+	Forwarded bool   `json:"forwarded,omitempty"`
 
 	Legacy      Reply                `json:"legacy"`
 	Go          Reply                `json:"go"`
@@ -103,6 +105,7 @@ func (r *Redactor) Sample(p *Pair, diffs []compare.Difference) *Sample {
 		Body:        s.body(&s.bodies[requestBody], false),
 		Route:       p.Route,
 		Mark:        p.Mark,
+		Forwarded:   p.Forwarded,
 		Differences: slices.Clone(diffs),
 	}
 	asBytes := !s.reply(0).format.readable() || !s.reply(1).format.readable()
@@ -151,7 +154,10 @@ func (s *Sample) Recompare(rules *compare.Rules) (diffs []compare.Difference, ok
 	if s.Legacy.Status != s.Go.Status {
 		return statusDifference(s.Legacy.Status, s.Go.Status), true
 	}
-	p := Pair{Request: message.Request{Method: []byte(s.Method)}, Route: s.Route, Mark: s.Mark}
+	p := Pair{
+		Request: message.Request{Method: []byte(s.Method), Header: restore(s.Headers)},
+		Route:   s.Route, Mark: s.Mark, Forwarded: s.Forwarded,
+	}
 	var bodies [2]content
 	for side, reply := range s.sides() {
 		capture, b := p.sides()[side], &reply.Body

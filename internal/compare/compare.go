@@ -52,8 +52,7 @@ type Call struct {
 	Status int
 	Method []byte
 	Route  string
-	// Mark, if set, is the name of a header with the value 1 that only one side got. Its echo is no difference.
-	Mark string
+	Added  []Added
 	// Censor, if set, keeps secrets out of the differences.
 	Censor Censor
 }
@@ -149,7 +148,7 @@ func (c *Comparer) IgnoresBody() bool { return c.ruled(asIgnored) }
 // TrimsBody reports whether a rule trims the whole body.
 func (c *Comparer) TrimsBody() bool { return c.ruled(asTrimmed) }
 
-// ExcusesHeader reports whether the mark or a rule accounts for a header that differs. Nil is an absent value.
+// ExcusesHeader reports whether an echo or a rule accounts for a header that differs. Nil is an absent value.
 func (c *Comparer) ExcusesHeader(name, legacy, port []byte) bool {
 	both := legacy != nil && port != nil
 	for _, i := range c.active {
@@ -161,14 +160,11 @@ func (c *Comparer) ExcusesHeader(name, legacy, port []byte) bool {
 			return true
 		}
 	}
-	if c.call.Mark == "" {
-		return false
-	}
 	if both {
 		return c.differByEcho(legacy, port)
 	}
 	if legacy == nil {
 		legacy = port
 	}
-	return string(legacy) == "1" && c.namesMark(name) || c.isEcho(legacy)
+	return c.isAdded(name, legacy) || c.isEcho(legacy)
 }

@@ -46,7 +46,7 @@ func parse(t failer, text string) Value {
 func diffJSON(t failer, legacy, port string, rules *Rules) []Difference {
 	t.Helper()
 	var c Comparer
-	c.Begin(rules, Call{Mark: "X-Mark"})
+	c.Begin(rules, Call{Added: added})
 	same := c.Values(parse(t, legacy), parse(t, port))
 	diffs := c.End()
 	if same != (diffs == nil) {
@@ -157,6 +157,11 @@ func TestValues(t *testing.T) {
 		{`[]`, `[{"name":"X-Mark","value":"1"},"X-Mark: 1"]`, "", ""},
 		{`"A: b\r\nX-Other: c\r\n"`, `"A: b\r\nX-Mark: 1\r\nX-Other: c\r\n"`, "", ""},
 		{`[{"a":1},{"a":2}]`, `[{"a":2,"X-Mark":"1"},{"a":1,"X-Mark":"1"}]`, "$ unordered", ""},
+		{`{}`, `{"X-Forwarded-For":["10.0.0.1"],"HTTP_X_FORWARDED_PROTO":"http"}`, "", ""},
+		{`{"X-Forwarded-For":"10.0.0.1"}`, `{"X-Forwarded-For":["10.0.0.1"]}`, "", ""},
+		{`"A: b\n"`, `"A: b\nX-Forwarded-For: 10.0.0.1\nX-Forwarded-Proto: http\nX-Mark: 1\n"`, "", ""},
+		{`{"X-Forwarded-For":"10.0.0.1"}`, `{"X-Forwarded-For":"10.0.0.2"}`, "", "$.X-Forwarded-For value"},
+		{`{}`, `{"origin":"10.0.0.1","X-Forwarded-For":"http"}`, "", "$.X-Forwarded-For extra; $.origin extra"},
 		{`{}`, `{"X-Mark":"2","X-Marker":"1"}`, "", "$.X-Mark extra; $.X-Marker extra"},
 		{`[]`, `[{"X-Mark":"1","admin":true}]`, "", "$ length"},
 	} {
@@ -186,7 +191,7 @@ func TestText(t *testing.T) {
 		{"", "X-Mark: 1 oops", "", `line: line 1: (absent) | line 1: "X-Mark: 1 oops"`},
 	} {
 		var comparer Comparer
-		comparer.Begin(rulesOf(t, c.rules), Call{Mark: "X-Mark"})
+		comparer.Begin(rulesOf(t, c.rules), Call{Added: added})
 		comparer.Text([]byte(c.legacy), []byte(c.port))
 		got := ""
 		for _, d := range comparer.End() {
@@ -266,7 +271,7 @@ func TestAgreementAllocatesNothing(t *testing.T) {
 	var c Comparer
 	var a, b Tree
 	if n := testing.AllocsPerRun(20, func() {
-		c.Begin(rules, Call{Mark: "X-Mark"})
+		c.Begin(rules, Call{Added: added})
 		if a.ParseJSON(legacy) != nil || b.ParseJSON(port) != nil || !c.Values(a.Root(), b.Root()) || c.End() != nil {
 			t.Fatal("no agreement")
 		}
@@ -294,3 +299,5 @@ func TestIsID(t *testing.T) {
 		}
 	}
 }
+
+var added = []Added{{"X-Mark", []byte("1")}, {"X-Forwarded-For", []byte("10.0.0.1")}, {"X-Forwarded-Proto", []byte("http")}}

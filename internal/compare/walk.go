@@ -45,7 +45,7 @@ func (c *Comparer) value(i, j uint32) bool {
 	case a.typ != b.typ && (a.typ == Null || b.typ == Null):
 		return c.differ(KindNull, i, j)
 	case a.typ != b.typ:
-		return c.differ(KindType, i, j)
+		return c.isEchoMember(Value{c.legacy, i}) && c.isEchoMember(Value{c.port, j}) || c.differ(KindType, i, j)
 	case a.typ == Object:
 		return c.object(i, j)
 	case a.typ == Array:

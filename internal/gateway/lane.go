@@ -139,8 +139,6 @@ func (e *extraCaller) do(p *pair) (fit bool) {
 	return true
 }
 
-var markValue = []byte("1")
-
 // complete gets the answer that p lacks, or returns why it could not.
 func (e *extraCaller) complete(p *pair) migration.Skip {
 	timeout := p.moving.config.Timeout
@@ -154,7 +152,7 @@ func (e *extraCaller) complete(p *pair) migration.Skip {
 	}
 	req, fields := &p.Request, len(p.Request.Header)
 	if p.Mark != "" {
-		req.Header = append(req.Header, message.Field{Name: p.moving.mark, Value: markValue})
+		req.Header = append(req.Header, message.Field{Name: p.moving.mark, Value: body.MarkValue})
 	}
 	e.upload.ResetTo(p.RequestBody, p.trailer)
 	defer e.upload.Wait()

@@ -65,7 +65,7 @@ func (p *pair) keepRequest(x *exchange, content []byte, trailer message.Header) 
 	p.rawPath = append(p.rawPath[:0], x.rawPath...)
 	p.endpoint = append(p.endpoint[:0], x.endpoint...)
 	p.Route, p.Mark, p.trailer = p.route.Path.String(), p.moving.config.Mark, nil
-	if p.hasBoth {
+	if p.Forwarded = !p.plan.Forwarded.Untouched; p.hasBoth {
 		p.Mark = ""
 	}
 	for _, f := range trailer {

@@ -175,6 +175,17 @@ func TestEchoOfOwnHeadersIsNoMismatch(t *testing.T) {
 	}
 }
 
+func TestEchoOfForwardingHeadersOnOneSideIsNoMismatch(t *testing.T) {
+	t.Parallel()
+	hides := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "User-Agent: a\r\n") })
+	shows := serve(t, func(w http.ResponseWriter, req *http.Request) { _ = req.Header.Write(w) })
+	r := start(t, moving+"{to: port}", hides, shows, "")
+	r.get("/", "User-Agent", "a")
+	r.get("/", "User-Agent", "a", "X-Other", "1")
+	e := r.settle()
+	equal(t, "compared and mismatched", [2]int64{e.Compared, e.Mismatched}, [2]int64{2, 1})
+}
+
 func TestSecretsAreNeverWritten(t *testing.T) {
 	t.Parallel()
 	r := start(t, `

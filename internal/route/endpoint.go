@@ -10,11 +10,13 @@ import (
 	"graft/internal/compare"
 )
 
-// Limits on the segments that a Namer tells apart. Any further one is an id.
+// Limits on the segments that a Namer tells apart.
 const (
 	maxSiblings = 100
-	// maxUnknownSiblings applies to paths that were not found, so that a scanner cannot crowd out the real ones.
+	// maxUnknownSiblings are those that were not found. They have room of their own, so that a scanner cannot crowd out
+	// the real ones.
 	maxUnknownSiblings = 20
+	maxUnknown         = 200
 	maxLiterals        = 4000
 	maxDepth           = 12
 	maxSegment         = 64
@@ -22,8 +24,8 @@ const (
 
 const (
 	anyID = "{id}"
-	// Deeper ends the name of an endpoint that has more segments than are named.
-	Deeper = "..."
+	// Rest ends a name that stands for many endpoints: those too deep to name, or too many that were not found.
+	Rest = "..."
 )
 
 var knownMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY",
@@ -33,7 +35,7 @@ var knownMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OP
 const OtherMethod = "OTHER"
 
 // Namer gives requests the name of their endpoint, such as "GET /users/{id}/orders". The path in a name is a valid
-// Pattern, unless it ends in Deeper, and is preceded by the route's host if that has one.
+// Pattern, unless it ends in Rest, and is preceded by the route's host if that has one.
 //
 // A segment is an id if its route says so, if it looks like one, or if too many others have been seen in its place.
 // The zero Namer is ready, and is safe for concurrent use.
@@ -41,11 +43,13 @@ type Namer struct {
 	mu       sync.Mutex
 	root     place
 	literals int
+	unknown  int
 }
 
 type place struct {
 	escaped  string
 	children map[string]*place
+	unknown  int // children that were not found
 	id       *place
 }
 
@@ -80,27 +84,33 @@ func (n *Namer) Append(name, method []byte, rule *Rule, path *Path, w Witness) [
 			at = at.child(path.Segment(i))
 			name = append(name, at.escaped...)
 		case i >= maxDepth:
-			return append(name, Deeper...)
+			return append(name, Rest...)
 		default:
-			at = n.step(at, path.Segment(i), w)
+			if at = n.step(at, path.Segment(i), w); at == nil {
+				return append(name, Rest...)
+			}
 			name = append(name, at.escaped...)
 		}
 	}
 	return name
 }
 
+// step returns the place of a segment, or nil if there is no room to name it.
 func (n *Namer) step(at *place, segment []byte, w Witness) *place {
 	if next := at.children[string(segment)]; next != nil {
 		return next
 	}
-	room := maxSiblings
-	if !w.Found() {
-		room = maxUnknownSiblings
-	}
 	stem, _, _ := bytes.Cut(segment, []byte("."))
-	if len(at.children) >= room || n.literals >= maxLiterals || len(segment) > maxSegment ||
-		compare.IsID(segment) || compare.IsID(stem) || w.IsSecret(segment) {
+	switch {
+	case len(segment) > maxSegment || compare.IsID(segment) || compare.IsID(stem), len(at.children)-at.unknown >= maxSiblings:
 		return at.idPlace()
+	case n.literals >= maxLiterals, !w.Found() && (at.unknown >= maxUnknownSiblings || n.unknown >= maxUnknown):
+		return nil
+	case w.IsSecret(segment):
+		return at.idPlace()
+	case !w.Found():
+		at.unknown++
+		n.unknown++
 	}
 	n.literals++
 	return at.child(segment)

@@ -126,7 +126,7 @@ func TestNames(t *testing.T) {
 		"/img/1234.png":           "GET /img/{id}",
 		"/a/hush":                 "GET /a/{id}",
 		"/a/%7Bb%7D%20%1b*%2F":    "GET /a/%7Bb%7D%20%1B%2A%2F",
-		strings.Repeat("/d", 500): "GET " + strings.Repeat("/d", maxDepth) + "/" + Deeper,
+		strings.Repeat("/d", 500): "GET " + strings.Repeat("/d", maxDepth) + "/" + Rest,
 		"/o/123e4567-e89b-12d3-a456-426614174000/items": "GET /o/{id}/items",
 	} {
 		got := string(n.Append(nil, []byte("GET"), root, view(raw), witness(true)))
@@ -164,7 +164,7 @@ func TestWordsThatKeepComingAreIDs(t *testing.T) {
 			folded[name] += requests[old]
 		}
 	}
-	if got, want := fmt.Sprint(folded), "map[GET /late:1 GET /users/me:541 GET /users/{id}/posts:2704 GET /{id}:2685]"; got != want {
+	if got, want := fmt.Sprint(folded), "map[GET /...:2684 GET /late:1 GET /users/me:541 GET /users/{id}/posts:2704]"; got != want {
 		t.Errorf("got %.300s, want %s", got, want)
 	}
 }
