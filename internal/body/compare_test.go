@@ -206,7 +206,7 @@ func TestLargeBodies(t *testing.T) {
 		{"other end", asText + full + "a", asText + full + "b", "$ bytes", nil},
 		{"other start", asImage + "a" + full, asImage + "b" + full, "$ bytes", nil},
 		{"one is small", asText + full + "a", asText, "$ bytes", nil},
-		{"JSON", asJSON + full + "a", with(asJSON, "A: b") + full + "b", "header:A extra", ErrTooLarge},
+		{"JSON", asJSON + full + "a", with(asJSON, "A: b") + full + "b", "", ErrTooLarge},
 		{"coded", gzipped(asText, full+"a"), asText + full + "a", "", ErrTooLarge},
 		{"bomb", bomb, asText + "a", "", ErrTooLarge},
 	} {
