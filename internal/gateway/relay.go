@@ -43,14 +43,14 @@ func (x *exchange) relay() error {
 func (x *exchange) copyBody() error {
 	for {
 		if !x.call.Ready() {
-			if err := x.client.Flush(); err != nil {
-				return err
-			}
 			if socket := x.client.Socket(); socket != nil && x.pair == nil {
-				n, err := x.call.SpliceTo(socket)
+				n, err := x.call.SpliceTo(socket, x.client)
 				if x.size += n; err != nil {
 					return err
 				}
+			}
+			if err := x.client.Flush(); err != nil {
+				return err
 			}
 		}
 		piece, err := x.call.Next()

@@ -59,7 +59,7 @@ func (r *Reader) Next() ([]byte, error) {
 	piece := r.unread
 	if b.position != untilClose {
 		piece = piece[:min(int64(len(piece)), b.left)]
-		r.Skip(int64(len(piece)))
+		r.skip(int64(len(piece)))
 	}
 	r.unread = r.unread[len(piece):]
 	return piece, nil
@@ -86,7 +86,7 @@ func (r *Reader) Trailer() message.Header { return r.body.trailer }
 func (r *Reader) Ended() bool { return r.body.position == ended }
 
 // Direct returns how many bytes of the body come next on the Input with no framing and nothing buffered before them.
-// A caller that takes them from the Input itself reports so with Skip.
+// A caller that takes them from the Input itself reports so with Taken.
 func (r *Reader) Direct() int64 {
 	if r.body.position != counted || len(r.unread) > 0 {
 		return 0
@@ -94,8 +94,13 @@ func (r *Reader) Direct() int64 {
 	return r.body.left
 }
 
-// Skip counts n bytes of the body as read.
-func (r *Reader) Skip(n int64) {
+// Taken counts n bytes of the body as read.
+func (r *Reader) Taken(n int64) {
+	r.skip(n)
+	r.sip = n > 0
+}
+
+func (r *Reader) skip(n int64) {
 	b := &r.body
 	if b.left -= n; b.left > 0 {
 		return

@@ -23,7 +23,12 @@ type Reader struct {
 	unread  []byte // the end of what was read into buffer
 	section section
 	body    body
+	// sip makes the next read a small one. A server that sent one large body is likely to send another, and all of that
+	// which is read with the head has to be copied.
+	sip bool
 }
+
+const sipSize = 2 << 10
 
 // Reset drops all state and buffered bytes, and reads from in.
 func (r *Reader) Reset(in Input) {
@@ -72,7 +77,12 @@ func (r *Reader) tryFill(pool *bufferPool) (int, error) {
 		r.buffer = pool.get()
 	}
 	kept := copy(r.buffer.bytes, r.unread) // at most a part of a chunk's size line
-	n, err := r.in.TryRead(r.buffer.bytes[kept:])
+	room := r.buffer.bytes[kept:]
+	if r.sip {
+		room = room[:sipSize]
+	}
+	n, err := r.in.TryRead(room)
+	r.sip = r.sip && n == 0
 	r.unread = r.buffer.bytes[:kept+n]
 	r.releaseIfEmpty()
 	return n, err

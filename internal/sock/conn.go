@@ -19,11 +19,15 @@ import (
 // Waker is told of an event on a connection. It is called on the poller's goroutine and must not block.
 type Waker interface{ Wake() }
 
+// Flusher writes to a Conn the bytes that it has been holding back.
+type Flusher interface{ Flush() error }
+
 // Conn is a stream socket. One goroutine may read while another writes; all other methods are safe at any time.
 type Conn struct {
 	fd     int
 	serial uint32 // tells this Conn from an earlier one with the same fd
 	peer   netip.Addr
+	more   bool // another write follows this one at once; it belongs to the writing goroutine
 
 	mu      sync.Mutex
 	in, out direction
@@ -103,7 +107,7 @@ func (c *Conn) WriteParts(first, second, third []byte) (written int, err error) 
 		if _, err := c.begin(&c.out, true); err != nil {
 			return written, err
 		}
-		n, errno := send(c.fd, &parts)
+		n, errno := send(c.fd, &parts, c.more)
 		c.end(&c.out, errno, false)
 		if err := failure("write", errno); err != nil {
 			return written, err

@@ -1,6 +1,7 @@
 package sock
 
 import (
+	"errors"
 	"io"
 	"sync"
 
@@ -23,31 +24,55 @@ var pipes struct {
 }
 
 // Splice moves up to n bytes from src to dst inside the kernel. It stops early, with no error, when no pipe is
-// free; the caller then copies.
-func Splice(dst, src *Conn, n int64) (moved int64, readErr, writeErr error) {
-	for moved < n {
-		if _, err := src.begin(&src.in, true); err != nil {
-			return moved, err, nil
+// free; the caller then copies. If any bytes are at hand they leave in one packet with those that start holds back, and
+// start is always flushed before src is waited for.
+func Splice(dst, src *Conn, n int64, start Flusher) (moved int64, readErr, writeErr error) {
+	for moved < n && readErr == nil && writeErr == nil {
+		var p pipe
+		var held int
+		if p, held, readErr = src.fill(n-moved, start == nil); errors.Is(readErr, errNoPipe) {
+			return moved, nil, nil
 		}
-		p, ok := takePipe()
-		if !ok {
-			src.end(&src.in, unix.EINTR, false)
-			break
+		if start != nil {
+			dst.more = held > 0
+			writeErr = start.Flush()
+			dst.more, start = false, nil
 		}
-		held, errno := splice(p.write, src.fd, int(min(n-moved, 1<<30)))
-		// A short splice can mean a full pipe, so only EAGAIN shows that src is drained.
-		src.end(&src.in, errno, false)
-		if readErr = failure("splice", errno); errno == 0 && held == 0 {
-			readErr = io.ErrUnexpectedEOF
+		if held == 0 {
+			continue
 		}
-		writeErr = dst.empty(p, held)
-		returnPipe(p, writeErr == nil)
-		if readErr != nil || writeErr != nil {
-			break
+		if writeErr == nil {
+			writeErr = dst.empty(p, held)
 		}
-		moved += int64(held)
+		if returnPipe(p, writeErr == nil); writeErr == nil {
+			moved += int64(held)
+		}
 	}
 	return moved, readErr, writeErr
+}
+
+var errNoPipe = errors.New("no pipe is free")
+
+// fill moves up to n bytes into a pipe, which is the caller's if it holds any.
+func (c *Conn) fill(n int64, block bool) (p pipe, held int, err error) {
+	if ok, err := c.begin(&c.in, block); !ok {
+		return p, 0, err
+	}
+	p, ok := takePipe()
+	if !ok {
+		c.end(&c.in, unix.EINTR, false)
+		return p, 0, errNoPipe
+	}
+	held, errno := splice(p.write, c.fd, int(min(n, 1<<30)))
+	// A short splice can mean a full pipe, so only EAGAIN shows that the socket is drained.
+	c.end(&c.in, errno, false)
+	if held > 0 {
+		return p, held, nil
+	}
+	if returnPipe(p, true); errno == 0 {
+		return p, 0, io.ErrUnexpectedEOF
+	}
+	return p, 0, failure("splice", errno)
 }
 
 func (c *Conn) empty(p pipe, held int) error {

@@ -16,7 +16,9 @@ func receive(fd int, p []byte, flags int) (int, unix.Errno) {
 	return result(n, err)
 }
 
-func send(fd int, parts *[3][]byte) (int, unix.Errno) { return result(unix.Writev(fd, parts[:])) }
+func send(fd int, parts *[3][]byte, _ bool) (int, unix.Errno) {
+	return result(unix.Writev(fd, parts[:]))
+}
 
 func result(n int, err error) (int, unix.Errno) {
 	var errno unix.Errno
@@ -91,4 +93,6 @@ func (p *poller) watch(c *Conn) error {
 }
 
 // Splice moves nothing: macOS has no such call, so the caller copies.
-func Splice(_, _ *Conn, _ int64) (moved int64, readErr, writeErr error) { return 0, nil, nil }
+func Splice(_, _ *Conn, _ int64, _ Flusher) (moved int64, readErr, writeErr error) {
+	return 0, nil, nil
+}

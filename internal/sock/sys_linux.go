@@ -16,10 +16,14 @@ func receive(fd int, p []byte, flags int) (int, unix.Errno) {
 		uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), uintptr(flags), 0, 0))
 }
 
-func send(fd int, parts *[3][]byte) (int, unix.Errno) {
+func send(fd int, parts *[3][]byte, more bool) (int, unix.Errno) {
+	flags := uintptr(unix.MSG_NOSIGNAL)
+	if more {
+		flags |= unix.MSG_MORE
+	}
 	if len(parts[1])+len(parts[2]) == 0 {
 		return result(unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
-			uintptr(unsafe.Pointer(unsafe.SliceData(parts[0]))), uintptr(len(parts[0])), unix.MSG_NOSIGNAL, 0, 0))
+			uintptr(unsafe.Pointer(unsafe.SliceData(parts[0]))), uintptr(len(parts[0])), flags, 0, 0))
 	}
 	var vectors [3]unix.Iovec
 	for i, part := range parts {
@@ -28,7 +32,7 @@ func send(fd int, parts *[3][]byte) (int, unix.Errno) {
 	}
 	header := unix.Msghdr{Iov: &vectors[0]}
 	header.SetIovlen(len(vectors))
-	return result(unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&header)), unix.MSG_NOSIGNAL))
+	return result(unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&header)), flags))
 }
 
 func result(n, _ uintptr, errno unix.Errno) (int, unix.Errno) {

@@ -158,16 +158,16 @@ func (c *Call) SetTimeout(d time.Duration) { c.conn.SetTimeout(d) }
 // minSplice is the least that is worth the extra system calls of a splice.
 const minSplice = 32 << 10
 
-// SpliceTo moves as much of the body as it can straight to a socket, past the Reader and any Writer of that socket,
-// and returns how much. That is none unless the rest is large and needs no framing. An error from the server is a
-// *Failure, and closes the Call.
-func (c *Call) SpliceTo(dst *sock.Conn) (int64, error) {
+// SpliceTo moves as much of the body as it can straight to a socket, after what start holds back for it, and returns
+// how much. That is none unless the rest is large and needs no framing. An error from the server is a *Failure, and
+// closes the Call.
+func (c *Call) SpliceTo(dst *sock.Conn, start sock.Flusher) (int64, error) {
 	n := c.conn.reader.Direct()
 	if n < minSplice || !c.upload.Read() {
 		return 0, nil
 	}
-	moved, readErr, writeErr := sock.Splice(dst, c.conn.Conn, n)
-	c.conn.reader.Skip(moved)
+	moved, readErr, writeErr := sock.Splice(dst, c.conn.Conn, n, start)
+	c.conn.reader.Taken(moved)
 	if readErr != nil {
 		return moved, c.fail(readErr)
 	}
