@@ -26,8 +26,8 @@ var (
 	haproxy      = contender{name: "haproxy", conf: "haproxy.cfg", command: haproxyCommand}
 	reverseProxy = contender{name: "httputil", command: reverseProxyCommand}
 
-	// HAProxy as it is usually run. Targets are held against the tuned one.
-	haproxyDefaultPipes = contender{name: "haproxy-64k", conf: "haproxy.cfg", variant: "default-pipes", command: haproxyCommand}
+	// HAProxy with its pipes enlarged, as graft enlarges its own. Few run it so, and it more than halves the cost.
+	haproxyLargePipes = contender{name: "haproxy-pipes", conf: "haproxy.cfg", variant: "large-pipes", command: haproxyCommand}
 )
 
 func graftCommand(s *setup) []string {

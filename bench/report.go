@@ -126,11 +126,13 @@ func (r result) print(out io.Writer, w work) {
 	}
 	rows = [][]string{{"Target", "At most", "Measured", "Result"}}
 	for _, v := range r.Verdicts {
-		outcome := "MISSED"
-		if v.Met {
+		limit, outcome := fmt.Sprint(v.Limit), "MISSED"
+		if v.Aside {
+			limit, outcome = "-", "-"
+		} else if v.Met {
 			outcome = "met"
 		}
-		rows = append(rows, []string{v.Target, fmt.Sprint(v.Limit), v.cell, outcome})
+		rows = append(rows, []string{v.Target, limit, v.cell, outcome})
 	}
 	printTable(out, rows)
 }

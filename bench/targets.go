@@ -17,6 +17,7 @@ type target struct {
 	reduce func([]float64) float64 // from the rounds to the figure that is judged
 	cell   func([]float64) string
 	limit  float64
+	aside  bool // the figure is reported, and has no limit
 }
 
 // cpuAtMost holds c against whichever of the peers was cheapest in each round.
@@ -41,6 +42,13 @@ func cpuAtMost(limit float64, c contender, peers ...contender) target {
 		},
 		reduce: median, cell: withRange("%.3f"), limit: limit,
 	}
+}
+
+// cpuBeside reports the ratio of c to a peer that no target names.
+func cpuBeside(c, peer contender) target {
+	t := cpuAtMost(0, c, peer)
+	t.aside = true
+	return t
 }
 
 // shadowCPUAtMost holds the cost of a request that was compared against that of
@@ -85,6 +93,7 @@ type verdict struct {
 	Value  float64   `json:"value"`
 	Rounds []float64 `json:"rounds"`
 	Met    bool      `json:"met"`
+	Aside  bool      `json:"aside,omitempty"`
 	cell   string
 }
 
@@ -95,11 +104,11 @@ func (t target) judge(rounds []round) (verdict, bool) {
 			return verdict{}, false
 		}
 	}
-	v := verdict{Target: t.title, Limit: t.limit}
+	v := verdict{Target: t.title, Limit: t.limit, Aside: t.aside}
 	for _, r := range rounds {
 		v.Rounds = append(v.Rounds, t.value(r))
 	}
 	v.Value, v.cell = t.reduce(v.Rounds), t.cell(v.Rounds)
-	v.Met = v.Value <= t.limit
+	v.Met = t.aside || v.Value <= t.limit
 	return v, true
 }

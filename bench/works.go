@@ -34,8 +34,10 @@ var works = []work{
 	{
 		name: "large", title: "500 KB replies, 1,000 connections",
 		path: "/large", busy: 1000, measure: measureLoad,
-		contenders: append(slices.Clone(proxies), haproxyDefaultPipes), columns: loadColumns,
-		targets: []target{cpuAtMost(0.75, graft, nginx, haproxy), memoryAtMost(80, graft), noFailures(graft)},
+		contenders: append(slices.Clone(proxies), haproxyLargePipes), columns: loadColumns,
+		targets: []target{
+			cpuAtMost(0.75, graft, nginx, haproxy), cpuBeside(graft, haproxyLargePipes), memoryAtMost(80, graft), noFailures(graft),
+		},
 	},
 	{
 		name: "idle", title: "10,000 idle client connections",

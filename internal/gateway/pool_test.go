@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -93,10 +92,7 @@ func TestRoundRobinPassesOverDeadServers(t *testing.T) {
 
 func TestNoServerIs502UntilOneIsBack(t *testing.T) {
 	t.Parallel()
-	dir, err := os.MkdirTemp("", "graft") // short enough for a socket's path
-	must(t, err)
-	defer os.RemoveAll(dir)
-	path := filepath.Join(dir, "app.sock")
+	path := filepath.Join(shortDir(t), "app.sock")
 	r := start(t, bare, "unix:"+path)
 	c := r.dial()
 	c.send(get)
