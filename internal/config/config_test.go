@@ -105,6 +105,8 @@ func TestMistakes(t *testing.T) {
 	const up = "upstreams: {app: http://h:1}\n"
 	for text, want := range map[string]string{
 		"":                                                     "1: the file is empty",
+		"```yaml\ndata: a":                                     "1: this line is Markdown",
+		"data:\u00a0a\nadmin: b":                               "2: this line or the one before has a no-break space",
 		"- a":                                                  "1: the file must be a mapping of keys, not a list",
 		"data: a\n---\ndata: b":                                "3: a second YAML document",
 		"data: a\nupsteams: {}":                                `2: unknown key "upsteams": did you mean "upstreams"?`,

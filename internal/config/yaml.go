@@ -154,6 +154,12 @@ func (d *decoder) syntaxError(text []byte, err error) {
 		switch source := lines[line-1]; {
 		case tabIndent.Match(source):
 			cause = "YAML is indented with spaces, and this line has a tab"
+		case bytes.HasPrefix(source, []byte("```")):
+			cause = "this line is Markdown, not YAML: remove it"
+		case bytes.HasPrefix(bytes.TrimSpace(source), []byte("//")):
+			cause = "a comment starts with #, not //"
+		case bytes.Contains(bytes.Join(lines[max(line-2, 0):line], nil), []byte("\u00a0")):
+			cause = "this line or the one before has a no-break space, where YAML needs a plain one"
 		case unquotedPath.Match(source):
 			cause = `a path with { or [ in it needs quotes here, as in path: "/prices/{id}"`
 		}
