@@ -89,7 +89,7 @@ func serve(c *config.Config, stdout io.Writer, log *slog.Logger) (err error) {
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
 	// The gateway binds first, so that an admin port left to its default gives way to a listener on the same port.
-	g, err := gateway.Start(c, s, log, stdout)
+	g, err := gateway.Start(c, gateway.Environment{Store: s, Log: log, Stdout: stdout})
 	if err != nil {
 		return err
 	}

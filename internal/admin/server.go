@@ -66,6 +66,7 @@ func (s *Server) handler(token string) http.Handler {
 			reply(w, result, err)
 		})
 	}
+	api.HandleFunc("GET /routes", s.registeredRoutes)
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.Handle("/", authorize(token, http.MaxBytesHandler(api, maxRequest)))

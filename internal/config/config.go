@@ -39,8 +39,9 @@ type Config struct {
 	// Admin is "" if it was not set: DefaultAdmin is then used if it is free, and any free port if not.
 	Admin string
 	Data  string
-	// AccessLog is "" for none, "stdout", or the path of a file.
-	AccessLog  string
+	Observing
+	// NATS is nil without that section.
+	NATS       *NATS
 	Forwarded  Forwarded
 	Timeouts   Timeouts
 	Upstreams  []*Upstream
@@ -65,6 +66,7 @@ type Timeouts struct {
 	Idle     time.Duration // a client between requests
 	Upstream time.Duration // a server, unless its route says otherwise
 	Stream   time.Duration // an event stream or a WebSocket
+	Drain    time.Duration // from failing /health to closing the listeners; 0 unless set
 	Stop     time.Duration // requests under way, when graft stops
 }
 
@@ -75,6 +77,8 @@ type Upstream struct {
 	Index int
 	// ExtraCalls is how many extra calls may be in flight to each server; 0 leaves that to the side it is on.
 	ExtraCalls int
+	// Registered is the URI whose registered endpoints are its servers, or "".
+	Registered string
 }
 
 // Effect says whether a request may run on both sides.

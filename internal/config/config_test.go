@@ -65,7 +65,7 @@ func describe(c *Config) string {
 	return text
 }
 
-const fullDescribed = `[127.0.0.1:8080 :8090] 127.0.0.1:8081 etc/state  {[10.0.0.0/8 ::1/128] false} {1s 2s 3s 4s 5h0m0s 6s}
+const fullDescribed = `[127.0.0.1:8080 :8090] 127.0.0.1:8081 etc/state  {[10.0.0.0/8 ::1/128] false} {1s 2s 3s 4s 5h0m0s 0s 6s}
 {{monolith [http://127.0.0.1:5000 unix:/run/app.sock unix:etc/app.sock http://app.internal:81 http://[::1]:80] 0 true 1.5s 5s} 0 0}
 {{prices [http://127.0.0.1:6000] 4 false 1m0s 2s} 1 3}
 { / false []} monolith false 0 0 4s false

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -19,14 +20,16 @@ func (d *decoder) config(c *Config, root *node) {
 		Header: 10 * time.Second, Client: time.Minute, Idle: 75 * time.Second,
 		Upstream: time.Minute, Stream: time.Hour, Stop: 25 * time.Second,
 	}
-	d.fields(root, "the file", keys{
+	valid := keys{
 		"listen":    func(_ string, n *node) { d.listen(c, n) },
 		"admin":     parsed(d, &c.Admin, parseListen),
-		"log":       func(key string, n *node) { d.fields(n, key, keys{"access": parsed(d, &c.AccessLog, d.parseAccessLog)}) },
 		"forwarded": func(_ string, n *node) { d.forwarded(&c.Forwarded, n) },
 		"timeouts":  func(_ string, n *node) { d.timeouts(&c.Timeouts, n) },
 		"data":      nil, "upstreams": nil, "migrations": nil, "routes": nil, "redact": nil,
-	})
+		"nats": func(_ string, n *node) { d.nats(c, n) },
+	}
+	maps.Copy(valid, d.observing(&c.Observing))
+	d.fields(root, "the file", valid)
 	if slices.Contains(c.Listen, c.Admin) && !strings.HasSuffix(c.Admin, ":0") && c.Admin != "" {
 		d.fail(root.get("admin"), "admin and listen cannot both be %s", c.Admin)
 	}
@@ -92,21 +95,6 @@ func parseListen(text string) (string, error) {
 	return text, nil
 }
 
-func (d *decoder) parseAccessLog(text string) (string, error) {
-	switch strings.ToLower(text) {
-	case "off", "false", "no", "":
-		return "", nil
-	case "stdout":
-		return "stdout", nil
-	case "syslog", "stderr", "on", "true", "yes":
-		return "", fmt.Errorf("%q is not a place for the log: use off, stdout or the path of a file", text)
-	}
-	if path := d.path(text); path != "stdout" {
-		return path, nil
-	}
-	return "./stdout", nil
-}
-
 func (d *decoder) forwarded(f *Forwarded, n *node) {
 	d.fields(n, "forwarded", keys{
 		"trusted":   each(d, &f.Trusted, parseNetwork),
@@ -129,6 +117,7 @@ func (d *decoder) timeouts(t *Timeouts, n *node) {
 	valid := keys{}
 	for key, to := range map[string]*time.Duration{
 		"header": &t.Header, "client": &t.Client, "idle": &t.Idle, "upstream": &t.Upstream, "stream": &t.Stream, "stop": &t.Stop,
+		"drain": &t.Drain,
 	} {
 		valid[key] = parsed(d, to, parseDuration)
 	}
@@ -167,12 +156,13 @@ func (d *decoder) upstream(c *Config, e entry) {
 			"keepalive":       parsed(d, &u.KeepAlive, parseBool),
 			"idle_timeout":    parsed(d, &u.IdleTimeout, parseDuration),
 			"connect_timeout": parsed(d, &u.ConnectTimeout, parseDuration),
+			"registered":      d.registered(c, u),
 			"extra_calls":     parsed(d, &u.ExtraCalls, parseCount),
 		})
 	} else {
 		servers(e.key, e.value)
 	}
-	if len(u.Servers) == 0 && len(d.problems) == problems {
+	if len(u.Servers) == 0 && u.Registered == "" && len(d.problems) == problems {
 		d.failAt(e.line, "upstream %q has no servers", e.key)
 	}
 }

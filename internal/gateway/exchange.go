@@ -33,31 +33,35 @@ type client interface {
 
 // exchange is one request and its answer. Its memory is reused from one request to the next.
 type exchange struct {
-	gateway *Gateway
-	client  client
-	peer    netip.Addr
-	address []byte // peer, as text
+	gateway  *Gateway
+	client   client
+	peer     netip.Addr
+	address  []byte // peer, as text
+	port     uint16 // peer's
+	secure   bool   // the client spoke TLS
+	protocol string // as a log names it, such as HTTP/1.1
 
-	plan    *plan
-	request message.Request
-	path    route.Path // as the client sent it
-	route   *config.Route
-	trusted bool // peer is a trusted proxy
-	body    vetted
-	upload  upstream.Upload
-	call    upstream.Call
-	options upstream.Options
-	target  *target // of call
-	pair    *pair   // where the answer is copied, if it is to be compared
+	plan       *plan
+	request    message.Request
+	path       route.Path // as the client sent it
+	route      *config.Route
+	trusted    bool // peer is a trusted proxy
+	body       vetted
+	upload     upstream.Upload
+	call       upstream.Call
+	options    upstream.Options
+	target     *target // of call
+	pair       *pair   // where the answer is copied, if it is to be compared
+	registered registeredCall
 	outcome
+	observed
 
 	// Room for what a request needs besides the bytes that it came with.
-	forwardedFor, stripped, key, endpoint, line []byte
+	forwardedFor, stripped, key, endpoint []byte
 }
 
 // outcome is what the access log says of an exchange.
 type outcome struct {
-	began   time.Duration
 	rawPath []byte
 	status  int  // 0 until a response has begun
 	whole   bool // the response was sent to its end
@@ -68,9 +72,8 @@ type outcome struct {
 func (x *exchange) begin() {
 	x.plan, x.route, x.target, x.outcome = x.gateway.plan.Load(), nil, nil, outcome{}
 	x.trusted, x.forwardedFor = x.trusts(x.peer), x.forwardedFor[:0]
-	if x.plan.AccessLog != "" {
-		x.began = sock.Now()
-	}
+	x.registered = registeredCall{}
+	x.observeBegin()
 }
 
 // run takes x.request through stages 3 to 9, and reports whether the client got a whole response.
@@ -80,7 +83,7 @@ func (x *exchange) run(body message.Source) bool {
 	x.path.Parse(x.rawPath)
 	r, routed := x.plan.Table.Match(req.Host, req.Method, &x.path)
 	x.route = r
-	harmless := routed && x.harmless()
+	harmless := x.harmless()
 	keep := 0
 	if harmless {
 		keep = maxKeptRequest
@@ -89,10 +92,12 @@ func (x *exchange) run(body message.Source) bool {
 	switch err := x.upload.Reset(&x.body, req.Length, keep); {
 	case err != nil:
 		x.refuseMalformed(err)
+	case x.gateway.registered != nil && (!routed || r.Host == "") && x.serveRegistered(routed):
 	case !routed:
 		x.refuseUnrouted()
 	default:
 		x.rewrite()
+		x.observeRewrite()
 		x.options = upstream.Options{Timeout: r.Timeout, Harmless: harmless, Interim: x.client}
 		if r.Migration != nil {
 			x.migrate(x.plan.migrations[r.Migration.Index])
@@ -112,8 +117,8 @@ var overrides = [...]string{"X-HTTP-Method-Override", "X-HTTP-Method", "X-Method
 
 // harmless reports whether the request has no effect.
 func (x *exchange) harmless() bool {
-	if effect := x.route.Effect; effect != config.EffectByMethod {
-		return effect == config.EffectNone
+	if x.route != nil && x.route.Effect != config.EffectByMethod {
+		return x.route.Effect == config.EffectNone
 	}
 	switch string(x.request.Method) {
 	case "GET", "HEAD", "OPTIONS":
@@ -160,10 +165,4 @@ func (x *exchange) answer(failure *upstream.Failure) (err error) {
 		x.upload.Wait()
 	}
 	return err
-}
-
-func (x *exchange) end() {
-	if x.plan.AccessLog != "" {
-		x.logAccess()
-	}
 }

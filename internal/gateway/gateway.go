@@ -19,6 +19,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -36,7 +37,9 @@ type Gateway struct {
 	plan       atomic.Pointer[plan]
 	server     server
 	workers    workers[*conn]
-	access     accessLog
+	env        Environment
+	observer   observer
+	registered *registered
 	comparing  comparing
 
 	changing sync.Mutex // serialises Reload and Stop
@@ -44,20 +47,37 @@ type Gateway struct {
 	stopped  chan struct{}
 }
 
-// Start binds the listeners and serves. The store stays the caller's, and must stay open until Stop returns.
-// stdout is for the access log.
-func Start(c *config.Config, s *store.Store, log *slog.Logger, stdout io.Writer) (*Gateway, error) {
-	g := &Gateway{log: log, access: accessLog{stdout: stdout}, stop: make(chan struct{}), stopped: make(chan struct{})}
+// Environment is what a gateway needs of its process.
+type Environment struct {
+	// Store stays the caller's, and must stay open until Stop returns.
+	Store *store.Store
+	Log   *slog.Logger
+	// Stdout is for the access log.
+	Stdout io.Writer
+	// Listen binds an address, or takes it over from an earlier process. The gateway keeps a copy of the socket and
+	// closes the listener. If it is nil, net.Listen does.
+	Listen func(network, address string) (net.Listener, error)
+}
+
+// Start binds the listeners and serves.
+func Start(c *config.Config, env Environment) (*Gateway, error) {
+	log := env.Log
+	g := &Gateway{log: log, env: env, stop: make(chan struct{}), stopped: make(chan struct{})}
 	g.workers = workers[*conn]{hire: g.newHTTP1, running: new(sync.WaitGroup)}
 	g.comparing.init(log)
 	if err := g.server.listen(g, c.Listen); err != nil {
 		return nil, err
 	}
-	g.migrations = migration.NewSet(s, log)
-	p, err := g.newPlan(c, new(plan))
+	g.migrations = migration.NewSet(env.Store, log)
+	var p *plan
+	var err error
+	if g.registered, err = g.startRegistered(c); err == nil {
+		p, err = g.newPlan(c, new(plan))
+	}
 	if err != nil {
+		g.registered.stop()
 		g.server.closeListeners()
-		g.access.close(log)
+		g.closeObserver()
 		return nil, errors.Join(err, g.migrations.Close())
 	}
 	g.plan.Store(p)
@@ -92,6 +112,9 @@ func (g *Gateway) Reload(c *config.Config) error {
 			return fmt.Errorf("%s: `%s` has changed, and that takes a restart", c.File, key)
 		}
 	}
+	if err := g.registered.reload(old.Config, c); err != nil {
+		return err
+	}
 	p, err := g.newPlan(c, old)
 	if err != nil {
 		return err
@@ -104,17 +127,26 @@ func (g *Gateway) Reload(c *config.Config) error {
 // Stop takes no more connections, lets the requests under way finish, and stores the evidence. What is left after the
 // stop timeout, or when ctx ends, is cut off.
 func (g *Gateway) Stop(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, g.plan.Load().Timeouts.Stop)
+	defer cancel()
+	return g.end(ctx, stopGrace)
+}
+
+// Retire is Stop for a gateway whose listeners another process has taken over. It closes no connection that is in use,
+// however long that takes, unless ctx ends; an idle one closes after its next request, or by its timeout.
+func (g *Gateway) Retire(ctx context.Context) error { return g.end(ctx, g.plan.Load().Timeouts.Idle) }
+
+func (g *Gateway) end(ctx context.Context, grace time.Duration) error {
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	p := g.plan.Load()
-	ctx, cancel := context.WithTimeout(ctx, p.Timeouts.Stop)
-	defer cancel()
-	if cut := g.server.stop(ctx); cut > 0 {
+	if cut := g.server.stop(ctx, grace); cut > 0 {
 		g.log.Warn("connections were cut off", "count", cut)
 	}
 	g.workers.retire()
 	g.workers.running.Wait()
-	g.access.close(g.log)
+	g.registered.stop()
+	g.closeObserver()
 	p.retire(new(plan))
 	g.comparing.stop(ctx)
 	close(g.stop)
@@ -136,7 +168,7 @@ func (g *Gateway) keepHouse() {
 		if tick%10 == 0 {
 			g.trim()
 		}
-		g.access.trouble.report(g.log, "access log lines were lost")
+		g.tickObserver()
 		g.server.trouble.report(g.log, "connections were turned away")
 		for _, u := range g.plan.Load().upstreams {
 			u.trouble.report(g.log, "requests failed", "upstream", u.Settings().Name)

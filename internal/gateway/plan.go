@@ -41,7 +41,7 @@ type moving struct {
 
 func (g *Gateway) newPlan(c *config.Config, old *plan) (p *plan, err error) {
 	p = &plan{Config: c}
-	if err := g.access.redirect(c.AccessLog); err != nil {
+	if err := g.configureObserver(c); err != nil {
 		return nil, fmt.Errorf("the access log: %w", err)
 	}
 	for _, settings := range c.Migrations {

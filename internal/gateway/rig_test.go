@@ -54,7 +54,7 @@ func start(t *testing.T, yaml string, args ...any) *rig {
 	c := r.parse(yaml, args...)
 	s, err := store.Open(c.Data)
 	must(t, err)
-	r.Gateway, err = gateway.Start(c, s, slog.New(slog.NewTextHandler(r.log, nil)), r.stdout)
+	r.Gateway, err = gateway.Start(c, gateway.Environment{Store: s, Log: slog.New(slog.NewTextHandler(r.log, nil)), Stdout: r.stdout})
 	must(t, err)
 	r.client = &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 100, DisableCompression: true}}
 	r.stop = sync.OnceFunc(func() {

@@ -166,7 +166,7 @@ func (b *breakage) Wake() {
 var errStopped = errors.New("graft is stopping")
 
 // stop returns when every connection has closed, with how many it had to cut off because ctx ended.
-func (s *server) stop(ctx context.Context) (cut int) {
+func (s *server) stop(ctx context.Context, grace time.Duration) (cut int) {
 	s.stopping.Store(true)
 	for _, l := range s.listeners {
 		l.Drain()
@@ -182,7 +182,7 @@ func (s *server) stop(ctx context.Context) (cut int) {
 		late, busy := ctx.Err() != nil, 0
 		for _, c := range conns {
 			switch {
-			case (late || time.Since(start) > stopGrace) && c.Unpark():
+			case (late || time.Since(start) > grace) && c.Unpark():
 				if late || c.Quiet(true) {
 					c.close()
 				} else {

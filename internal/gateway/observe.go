@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"graft/internal/config"
 	"graft/internal/sock"
 )
 
@@ -136,7 +137,7 @@ func (x *exchange) logAccess() {
 		b = appendText(append(b, `,"side":`...), x.side)
 	}
 	x.line = append(b, "}\n"...)
-	x.gateway.access.add(x.line)
+	x.gateway.observer.access.add(x.line)
 }
 
 // appendText appends a JSON string. Bytes that are not printable ASCII are percent-encoded, as they would be in a URL.
@@ -154,4 +155,43 @@ func appendText[T string | []byte](b []byte, text T) []byte {
 		}
 	}
 	return append(b, '"')
+}
+
+// observer is the gateway's logs, metrics and traces.
+type observer struct{ access accessLog }
+
+// observed is what an exchange keeps for them, from one request to the next.
+type observed struct {
+	began time.Duration
+	line  []byte
+}
+
+// configure puts a configuration in force, at the start and on each reload. After an error nothing has changed.
+func (g *Gateway) configureObserver(c *config.Config) error {
+	g.observer.access.stdout = g.env.Stdout
+	return g.observer.access.redirect(c.AccessLog)
+}
+
+func (g *Gateway) closeObserver() { g.observer.access.close(g.log) }
+
+// tickObserver is called once a second, off the path of requests.
+func (g *Gateway) tickObserver() {
+	g.observer.access.trouble.report(g.log, "access log lines were lost")
+}
+
+// observeBegin is called when a request begins to arrive.
+func (x *exchange) observeBegin() {
+	if x.plan.AccessLog != "" {
+		x.began = sock.Now()
+	}
+}
+
+// observeRewrite is called once before a request is sent to any upstream, to add request ids and trace context.
+func (x *exchange) observeRewrite() {}
+
+// end is stage 9.
+func (x *exchange) end() {
+	if x.plan.AccessLog != "" {
+		x.logAccess()
+	}
 }
