@@ -57,7 +57,7 @@ type exchange struct {
 	observed
 
 	// Room for what a request needs besides the bytes that it came with.
-	forwardedFor, stripped, key, endpoint []byte
+	forwardedFor, stripped, method, key, endpoint []byte
 }
 
 // outcome is what the access log says of an exchange.
@@ -122,17 +122,26 @@ func (x *exchange) harmless() bool {
 	}
 	switch string(x.request.Method) {
 	case "GET", "HEAD", "OPTIONS":
-	default:
-		return false
+		return x.override() == nil
 	}
+	return false
+}
+
+// override returns the method that the request asks a framework to take it for, or nil.
+func (x *exchange) override() []byte {
 	for i := range x.request.Header {
 		for _, name := range overrides {
-			if message.SameVariable(x.request.Header[i].Name, name) {
-				return false
+			if f := &x.request.Header[i]; message.SameVariable(f.Name, name) {
+				return f.Value
 			}
 		}
 	}
-	return true
+	if query := x.request.Query(); len(query) > 0 {
+		if x.method = message.QueryValue(x.method[:0], query, "_method"); len(x.method) > 0 {
+			return x.method
+		}
+	}
+	return nil
 }
 
 // send is stage 6 for one upstream.
@@ -157,6 +166,12 @@ func (x *exchange) answer(failure *upstream.Failure) (err error) {
 	default:
 		err = x.relay()
 	}
+	x.finish()
+	return err
+}
+
+// finish ends the call, and returns when nothing reads the request's body any more.
+func (x *exchange) finish() {
 	x.call.Close()
 	if x.request.Length != 0 {
 		if !x.upload.Read() {
@@ -164,5 +179,4 @@ func (x *exchange) answer(failure *upstream.Failure) (err error) {
 		}
 		x.upload.Wait()
 	}
-	return err
 }

@@ -52,7 +52,7 @@ func (h *http1) do(c *conn) (fit bool) {
 			x.gateway.log.Error("a request panicked; please report this", "cause", cause, "stack", string(debug.Stack()))
 		}
 	}()
-	h.conn, x.peer, x.address = c, c.Peer(), c.address
+	h.conn, x.peer, x.address = c, c.Peer().Addr(), c.address
 	h.reader.Reset(c.Conn)
 	h.Reset(c.Conn)
 	for {

@@ -12,7 +12,7 @@ var (
 	forwardedFor   = []byte("X-Forwarded-For")
 	forwardedProto = []byte("X-Forwarded-Proto")
 	forwardedHost  = []byte("X-Forwarded-Host")
-	plainHTTP      = []byte("http")
+	https          = []byte("https")
 )
 
 // rewrite is stage 4. It runs once, so that both sides of a migration get the same request.
@@ -35,8 +35,8 @@ func (x *exchange) rewrite() {
 	if !forwarded.Untouched {
 		x.forward()
 	}
-	if n := x.route.Strip; n > 0 {
-		rest := req.Target[x.path.PrefixLen(n):]
+	if x.route != nil && x.route.Strip > 0 {
+		rest := req.Target[x.path.PrefixLen(x.route.Strip):]
 		if len(rest) == 0 || rest[0] != '/' {
 			x.stripped = append(append(x.stripped[:0], '/'), rest...)
 			rest = x.stripped
@@ -73,9 +73,13 @@ func (x *exchange) forward() {
 	}
 	h = append(h, message.Field{Name: forwardedFor, Value: x.forwardedFor})
 	if !x.trusted || h.Get("X-Forwarded-Proto") == nil {
-		h = append(h, message.Field{Name: forwardedProto, Value: plainHTTP})
+		scheme := https[:len("http")]
+		if x.secure {
+			scheme = https
+		}
+		h = append(h, message.Field{Name: forwardedProto, Value: scheme})
 	}
-	if !x.trusted || h.Get("X-Forwarded-Host") == nil {
+	if x.route != nil && (!x.trusted || h.Get("X-Forwarded-Host") == nil) { // Gorouter's applications get none
 		h = append(h, message.Field{Name: forwardedHost, Value: x.request.Host})
 	}
 	x.request.Header = h

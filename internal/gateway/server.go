@@ -58,7 +58,7 @@ func (s *server) listen(g *Gateway, addresses []string) error {
 		s.limit = int(min(files.Cur/4*3, maxConnections))
 	}
 	for _, address := range addresses {
-		l, err := sock.Listen(address)
+		l, err := sock.Listen(address, g.env.Listen)
 		if err != nil {
 			s.closeListeners()
 			return err
@@ -109,7 +109,7 @@ func (s *server) accept(l *sock.Listener) {
 const tooManyConnections = "HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
 func (s *server) admit(socket *sock.Conn) {
-	c := &conn{Conn: socket, server: s, address: socket.Peer().AppendTo(nil)}
+	c := &conn{Conn: socket, server: s, address: socket.Peer().Addr().AppendTo(nil)}
 	s.mu.Lock()
 	full := len(s.conns) >= s.limit
 	if !full {

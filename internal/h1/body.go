@@ -39,20 +39,9 @@ func (b *body) start(at position, length int64) {
 // Next implements message.Source. A body that is cut short gives io.ErrUnexpectedEOF, and bad chunks an *Error.
 func (r *Reader) Next() ([]byte, error) {
 	b := &r.body
-	for !r.Ready() {
-		pool := largeBuffers
-		if b.position == counted && b.left <= int64(smallBuffers.size) {
-			pool = smallBuffers
-		}
-		if err := r.fill(pool); b.position == untilClose && errors.Is(err, io.EOF) {
-			b.position = ended
-		} else if err != nil {
-			return nil, unexpected(err)
-		}
-	}
-	switch {
-	case b.err != nil:
-		return nil, b.err
+	switch err := r.Await(); {
+	case err != nil:
+		return nil, err
 	case b.position == ended:
 		return nil, io.EOF
 	}
@@ -63,6 +52,23 @@ func (r *Reader) Next() ([]byte, error) {
 	}
 	r.unread = r.unread[len(piece):]
 	return piece, nil
+}
+
+// Await returns when Next would not wait, with the error that it would give, unless that is io.EOF.
+func (r *Reader) Await() error {
+	b := &r.body
+	for !r.Ready() {
+		pool := largeBuffers
+		if b.position == counted && b.left <= int64(smallBuffers.size) {
+			pool = smallBuffers
+		}
+		if err := r.fill(pool); b.position == untilClose && errors.Is(err, io.EOF) {
+			b.position = ended
+		} else if err != nil {
+			return unexpected(err)
+		}
+	}
+	return b.err
 }
 
 // Ready implements message.Source.
@@ -185,7 +191,7 @@ func (r *Reader) readTrailer() (err error) {
 		return err
 	}
 	// A recipient that merges trailers into the head must not find framing or routing there (RFC 9110, section 6.5.1).
-	b.trailer = b.trailer.Delete(func(f *message.Field) bool { return roleOf(f.Name) != endToEnd })
+	b.trailer = b.trailer.Delete(func(f *message.Field) bool { return roleOf(f.Name) != endToEnd || disguised(f) })
 	b.position = ended
 	return nil
 }

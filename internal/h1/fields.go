@@ -82,6 +82,18 @@ type namedRole struct {
 	role role
 }
 
+// HopByHop reports whether a field, named as by another protocol, is one that no message may hold.
+func HopByHop(name string) bool {
+	r := roleOf([]byte(name))
+	return r == roleUpgrade || r >= roleCoding
+}
+
+// disguised reports whether a field would frame the message for a server that reads "_" as "-", as Starlet does, though
+// it does not for this codec.
+func disguised(f *message.Field) bool {
+	return (message.SameVariable(f.Name, "content-length") || message.SameVariable(f.Name, "transfer-encoding")) && roleOf(f.Name) == endToEnd
+}
+
 func roleOf(name []byte) role {
 	if len(name) < len(rolesByLength) {
 		for _, r := range rolesByLength[len(name)] {

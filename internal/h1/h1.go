@@ -37,6 +37,7 @@ var (
 	errLength         = &Error{400, "malformed or conflicting Content-Length"}
 	errBothFramings   = &Error{400, "both Content-Length and Transfer-Encoding"}
 	errCoding         = &Error{400, "malformed Transfer-Encoding"}
+	errDisguised      = &Error{400, "Content-Length or Transfer-Encoding spelt with an underscore"}
 	errChunk          = &Error{400, "malformed chunk"}
 	errLineTooLong    = &Error{414, "request line longer than 32 KB"}
 	errHeadTooLarge   = &Error{431, "header fields larger than 128 KB"}
@@ -45,6 +46,9 @@ var (
 	errConnect        = &Error{501, "CONNECT is for forward proxies"}
 	errUnknownVersion = &Error{505, "only HTTP/1.0 and HTTP/1.1 are spoken here"}
 )
+
+// ErrHTTP2 is the start of HTTP/2 in clear text. To a caller that does not speak it, it is an *Error like any other.
+var ErrHTTP2 = &Error{505, "HTTP/2 is not spoken here"}
 
 // bufferPool lends buffers of one size.
 type bufferPool struct {

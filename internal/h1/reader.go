@@ -40,6 +40,9 @@ func (r *Reader) Reset(in Input) {
 // Buffered returns how many bytes have been read from the Input and not yet decoded.
 func (r *Reader) Buffered() int { return len(r.unread) }
 
+// Unread returns a copy of the bytes that Buffered counts, for a caller that takes the connection over.
+func (r *Reader) Unread() []byte { return bytes.Clone(r.unread) }
+
 // Poll reports whether the next request has begun to arrive, without waiting for it. Empty lines before a request
 // are passed over (RFC 9112, section 2.2).
 func (r *Reader) Poll() (bool, error) {

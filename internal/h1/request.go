@@ -51,6 +51,9 @@ func (r *Reader) parseRequestLine(req *message.Request) (fields []byte, err erro
 	if space < 0 || version-1 <= space+1 || line[version-1] != ' ' || !message.IsToken(line[:space]) {
 		return nil, errRequestLine
 	}
+	if string(line) == "PRI * HTTP/2.0" {
+		return nil, ErrHTTP2
+	}
 	req.Method, req.Target = line[:space:space], line[space+1:version-1:version-1]
 	req.Old, err = parseVersion(line[version:], errRequestLine)
 	return fields, err
@@ -64,10 +67,10 @@ func (r *Reader) parseRequest(req *message.Request, fields []byte) (err error) {
 	if req.Header, err = h.read(req.Header); err != nil {
 		return err
 	}
-	if req.Host = h.host; h.hosts > 1 || h.hosts == 0 && !req.Old || !validHost(h.host) {
+	if req.Host = h.host; h.hosts > 1 || h.hosts == 0 && !req.Old {
 		return errHost
 	}
-	if err := checkTarget(req); err != nil {
+	if err := Check(req); err != nil {
 		return err
 	}
 
@@ -116,15 +119,29 @@ func offersHTTP(header message.Header) bool {
 	return false
 }
 
-func checkTarget(req *message.Request) error {
+// Check returns an *Error if a request cannot safely be written as HTTP/1.1, and puts its target in origin form. A request
+// that another protocol has decoded must pass it too.
+func Check(req *message.Request) error {
+	for i := range req.Header {
+		if disguised(&req.Header[i]) {
+			return errDisguised
+		}
+	}
+	// A server that drops a fragment would see another path than the one that was routed.
 	for _, c := range req.Target {
-		if c <= ' ' || c == 0x7f {
+		if c <= ' ' || c == 0x7f || c == '#' {
 			return errTarget
 		}
 	}
 	switch {
 	case string(req.Method) == "CONNECT":
 		return errConnect
+	case !validHost(req.Host):
+		return errHost
+	case len(req.Target) == 0 || !message.IsToken(req.Method):
+		return errRequestLine
+	case len(req.Target) > MaxLine:
+		return errLineTooLong
 	case req.Target[0] == '/', string(req.Target) == "*" && string(req.Method) == "OPTIONS":
 		return nil
 	}

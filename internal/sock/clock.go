@@ -9,7 +9,7 @@ type clock struct {
 	total   bool          // timeout runs from the first wait, and progress does not renew it
 	since   time.Duration // when the timeout began to run; 0 if it has not
 	armed   time.Duration // when the timer fires; 0 if it is not set
-	unsent  int           // bytes that the kernel held for the peer when the timeout last ran out
+	unsent  int           // bytes that the kernel held for the peer when the timeout last ran out, with no progress since
 	timer   *time.Timer
 }
 
@@ -49,7 +49,7 @@ func (c *Conn) startClock() bool {
 	}
 	now := Now()
 	if !k.total || k.since == 0 {
-		k.since = now
+		k.since, k.unsent = now, 0
 	}
 	due := k.since + k.timeout
 	if due > now && (k.armed == 0 || due < k.armed) {
@@ -106,7 +106,7 @@ func (c *Conn) expire() Waker {
 
 func (k *clock) progress() {
 	if !k.total {
-		k.since = Now()
+		k.since, k.unsent = Now(), 0
 	}
 }
 

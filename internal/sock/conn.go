@@ -26,8 +26,9 @@ type Flusher interface{ Flush() error }
 type Conn struct {
 	fd     int
 	serial uint32 // tells this Conn from an earlier one with the same fd
-	peer   netip.Addr
-	more   bool // another write follows this one at once; it belongs to the writing goroutine
+	peer   netip.AddrPort
+	tls    *secure // nil in clear text
+	more   bool    // another write follows this one at once; it belongs to the writing goroutine
 
 	mu      sync.Mutex
 	in, out direction
@@ -37,6 +38,7 @@ type Conn struct {
 	// marked means that the end of the stream or urgent data is queued. A read stops short at either, so a short
 	// read no longer proves that the socket is drained.
 	marked  bool
+	broken  bool
 	parked  Waker
 	onBreak Waker
 	clock   clock
@@ -57,11 +59,14 @@ func (d *direction) signal() {
 	}
 }
 
-// Peer returns the address of the other end of an accepted TCP connection, and the zero Addr for any other.
-func (c *Conn) Peer() netip.Addr { return c.peer }
+// Peer returns the address of the other end of an accepted TCP connection, and the zero value for any other.
+func (c *Conn) Peer() netip.AddrPort { return c.peer }
 
 // WaitRead blocks until TryRead is worth calling. A timeout is os.ErrDeadlineExceeded and leaves c usable.
 func (c *Conn) WaitRead() error {
+	if c.tls != nil && c.tls.pending {
+		return nil
+	}
 	c.mu.Lock()
 	err := c.wait(&c.in)
 	c.mu.Unlock()
@@ -70,6 +75,13 @@ func (c *Conn) WaitRead() error {
 
 // TryRead reads what has arrived. It never blocks, and returns 0 and no error if nothing has.
 func (c *Conn) TryRead(p []byte) (int, error) {
+	if c.tls != nil {
+		return c.tls.tryRead(p)
+	}
+	return c.tryReadRaw(p)
+}
+
+func (c *Conn) tryReadRaw(p []byte) (int, error) {
 	if ok, err := c.begin(&c.in, false); !ok {
 		return 0, err
 	}
@@ -101,9 +113,15 @@ func (c *Conn) Read(p []byte) (int, error) {
 func (c *Conn) Write(p []byte) (int, error) { return c.WriteParts(p, nil, nil) }
 
 // WriteParts writes three slices as one, without copying them.
-func (c *Conn) WriteParts(first, second, third []byte) (written int, err error) {
-	parts := [3][]byte{first, second, third}
-	for total := len(first) + len(second) + len(third); written < total; {
+func (c *Conn) WriteParts(first, second, third []byte) (int, error) {
+	if c.tls != nil {
+		return c.tls.writeParts([3][]byte{first, second, third})
+	}
+	return c.writeRaw([3][]byte{first, second, third})
+}
+
+func (c *Conn) writeRaw(parts [3][]byte) (written int, err error) {
+	for total := len(parts[0]) + len(parts[1]) + len(parts[2]); written < total; {
 		if _, err := c.begin(&c.out, true); err != nil {
 			return written, err
 		}
@@ -126,7 +144,11 @@ func (c *Conn) WriteParts(first, second, third []byte) (written int, err error) 
 func (c *Conn) Quiet(certain bool) bool {
 	c.mu.Lock()
 	c.in.ready = c.in.ready || certain
+	idle := !c.in.ready && !c.in.expired && c.err == nil
 	c.mu.Unlock()
+	if c.tls != nil {
+		return idle && !c.tls.pending || c.tls.quiet()
+	}
 	if ok, err := c.begin(&c.in, false); !ok {
 		return err == nil
 	}
@@ -141,7 +163,7 @@ func (c *Conn) Quiet(certain bool) bool {
 func (c *Conn) Park(w Waker) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.in.ready || c.err != nil || !c.startClock() {
+	if c.in.ready || c.err != nil || c.tls != nil && c.tls.pending || !c.startClock() {
 		return false
 	}
 	c.parked = w
@@ -156,11 +178,23 @@ func (c *Conn) Unpark() bool {
 	return w != nil
 }
 
-// OnBreak has w woken when the connection is reset. A peer that only shuts its sending side is not broken.
-func (c *Conn) OnBreak(w Waker) {
+// OnBreak has w woken when the connection is reset, unless that has happened already, which it reports. A peer that only
+// shuts its sending side is not broken.
+func (c *Conn) OnBreak(w Waker) (broken bool) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.onBreak = w
-	c.mu.Unlock()
+	return c.broken
+}
+
+// Parked returns for how long c has been parked with a timeout, or 0 if it is not.
+func (c *Conn) Parked() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.parked == nil {
+		return 0
+	}
+	return Now() - c.clock.since + 1
 }
 
 // Interrupt makes blocked and future calls fail with err. The owner still has to Close.
@@ -178,6 +212,9 @@ func (c *Conn) Interrupt(err error) {
 
 // CloseWrite shuts the sending side.
 func (c *Conn) CloseWrite() {
+	if c.tls != nil {
+		_ = c.tls.CloseWrite()
+	}
 	c.control(func(fd int) { _ = unix.Shutdown(fd, unix.SHUT_WR) })
 }
 
@@ -310,7 +347,7 @@ func (c *Conn) notify(e event) {
 		c.out.signal()
 	}
 	if e.broken {
-		broken, c.onBreak = c.onBreak, nil
+		broken, c.onBreak, c.broken = c.onBreak, nil, true
 	}
 	c.mu.Unlock()
 	wake(parked)

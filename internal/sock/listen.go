@@ -1,7 +1,7 @@
 package sock
 
 import (
-	"context"
+	"fmt"
 	"net"
 	"os"
 	"syscall"
@@ -15,19 +15,22 @@ type Listener struct {
 	address net.Addr
 }
 
-// Listen binds a "host:port" address.
-func Listen(address string) (*Listener, error) {
-	// Connections inherit the listener's options, which saves system calls on each.
-	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
-		return raw.Control(func(fd uintptr) { tune(int(fd)) })
-	}}
-	config.SetMultipathTCP(false)
-	bound, err := config.Listen(context.Background(), "tcp", address)
+// Listen binds a "host:port" address with listen, or with net.Listen if that is nil. It works on a copy of the socket, and
+// closes what listen returned.
+func Listen(address string, listen func(network, address string) (net.Listener, error)) (*Listener, error) {
+	if listen == nil {
+		listen = net.Listen
+	}
+	bound, err := listen("tcp", address)
 	if err != nil {
 		return nil, err
 	}
 	defer bound.Close()
-	raw, err := bound.(*net.TCPListener).SyscallConn()
+	socket, ok := bound.(syscall.Conn)
+	if !ok {
+		return nil, fmt.Errorf("listen %s: a %T has no socket", address, bound)
+	}
+	raw, err := socket.SyscallConn()
 	if err != nil {
 		return nil, err
 	}
@@ -38,6 +41,7 @@ func Listen(address string) (*Listener, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("dup", err)
 	}
+	tune(fd) // connections inherit this, which saves a system call on each
 	conn, err := adopt(fd, false)
 	if err != nil {
 		return nil, err
@@ -76,8 +80,11 @@ func (l *Listener) Drain() {
 	l.conn.Expire()
 }
 
-// Close releases the address.
-func (l *Listener) Close() error { return l.conn.Close() }
+// Close releases the address, unless another process has it too.
+func (l *Listener) Close() error {
+	l.conn.control(pollerOf(l.conn.fd).unwatch) // a close alone does that only for a socket's last descriptor
+	return l.conn.Close()
+}
 
 // tune sets the options of a TCP socket. It works without them, so failures are passed over.
 func tune(fd int) {

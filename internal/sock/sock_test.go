@@ -25,10 +25,10 @@ func must(t *testing.T, err error) {
 // pair returns the two ends of a connection.
 func pair(t *testing.T) (dialed, accepted *Conn) {
 	t.Helper()
-	l, err := Listen("127.0.0.1:0")
+	l, err := Listen("127.0.0.1:0", nil)
 	must(t, err)
 	defer l.Close()
-	dialed, err = Dial(netip.MustParseAddrPort(l.Address()), patience)
+	dialed, err = Dial(netip.MustParseAddrPort(l.Address()), patience, func(*Conn) {})
 	must(t, err)
 	accepted, err = l.Accept()
 	must(t, err)
@@ -122,7 +122,7 @@ func TestCloseUnblocksAReader(t *testing.T) {
 }
 
 func TestDrainAcceptsWhatIsQueued(t *testing.T) {
-	l, err := Listen("127.0.0.1:0")
+	l, err := Listen("127.0.0.1:0", nil)
 	must(t, err)
 	defer l.Close()
 	c, err := net.Dial("tcp", l.Address())
@@ -132,7 +132,7 @@ func TestDrainAcceptsWhatIsQueued(t *testing.T) {
 	accepted, err := l.Accept()
 	must(t, err)
 	defer accepted.Close()
-	if accepted.Peer().String() != "127.0.0.1" || accepted.Local() != l.Address() {
+	if accepted.Peer().String() != c.LocalAddr().String() || accepted.Local() != l.Address() {
 		t.Errorf("from %s to %s", accepted.Peer(), accepted.Local())
 	}
 	if _, err := l.Accept(); !errors.Is(err, os.ErrDeadlineExceeded) {

@@ -24,10 +24,12 @@ var pipes struct {
 }
 
 // Splice moves up to n bytes from src to dst inside the kernel. It stops early, with no error, when no pipe is
-// free; the caller then copies. If any bytes are at hand they leave in one packet with those that start holds back, and
+// free or either end has TLS; the caller then copies.
+//
+// If any bytes are at hand they leave in one packet with those that start holds back, and
 // start is always flushed before src is waited for.
 func Splice(dst, src *Conn, n int64, start Flusher) (moved int64, readErr, writeErr error) {
-	for moved < n && readErr == nil && writeErr == nil {
+	for dst.tls == nil && src.tls == nil && moved < n && readErr == nil && writeErr == nil {
 		var p pipe
 		var held int
 		if p, held, readErr = src.fill(n-moved, start == nil); errors.Is(readErr, errNoPipe) {

@@ -39,12 +39,12 @@ func socket(family int) (int, error) {
 	return prepare(unix.Socket(family, unix.SOCK_STREAM, 0))
 }
 
-func accept(listener int) (int, netip.Addr, unix.Errno) {
+func accept(listener int) (int, netip.AddrPort, unix.Errno) {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	fd, sa, err := unix.Accept(listener)
 	fd, errno := result(prepare(fd, err))
-	return fd, addrPort(sa).Addr(), errno
+	return fd, addrPort(sa), errno
 }
 
 func prepare(fd int, err error) (int, error) {
@@ -96,3 +96,6 @@ func (p *poller) watch(c *Conn) error {
 func Splice(_, _ *Conn, _ int64, _ Flusher) (moved int64, readErr, writeErr error) {
 	return 0, nil, nil
 }
+
+// unwatch has nothing to do: kqueue forgets a descriptor when it is closed.
+func (*poller) unwatch(int) {}

@@ -1,6 +1,7 @@
 package sock
 
 import (
+	"encoding/binary"
 	"net/netip"
 	"os"
 	"unsafe"
@@ -52,16 +53,17 @@ func socket(family int) (int, error) {
 }
 
 // accept returns the next connection, which has inherited the listener's options.
-func accept(listener int) (fd int, peer netip.Addr, errno unix.Errno) {
+func accept(listener int) (fd int, peer netip.AddrPort, errno unix.Errno) {
 	var raw unix.RawSockaddrAny
 	size := uint32(unix.SizeofSockaddrAny)
 	fd, errno = result(unix.RawSyscall6(unix.SYS_ACCEPT4, uintptr(listener), uintptr(unsafe.Pointer(&raw)),
 		uintptr(unsafe.Pointer(&size)), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0))
+	port := binary.BigEndian.Uint16((*[4]byte)(unsafe.Pointer(&raw))[2:]) // in the same place in both families
 	switch raw.Addr.Family {
 	case unix.AF_INET:
-		peer = netip.AddrFrom4((*unix.RawSockaddrInet4)(unsafe.Pointer(&raw)).Addr)
+		peer = netip.AddrPortFrom(netip.AddrFrom4((*unix.RawSockaddrInet4)(unsafe.Pointer(&raw)).Addr), port)
 	case unix.AF_INET6:
-		peer = netip.AddrFrom16((*unix.RawSockaddrInet6)(unsafe.Pointer(&raw)).Addr).Unmap()
+		peer = netip.AddrPortFrom(netip.AddrFrom16((*unix.RawSockaddrInet6)(unsafe.Pointer(&raw)).Addr).Unmap(), port)
 	}
 	return fd, peer, errno
 }
@@ -119,3 +121,5 @@ func (p *poller) watch(c *Conn) error {
 		Pad:    int32(c.serial),
 	}))
 }
+
+func (p *poller) unwatch(fd int) { _ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_DEL, fd, nil) }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"syscall"
 	"time"
 
 	"graft/internal/message"
@@ -26,6 +27,20 @@ type Options struct {
 	Twin bool
 	// Interim gets each 1xx response; nil drops them.
 	Interim interface{ Interim(*message.Response) error }
+	// Group holds the servers to choose from; nil is the pool's own.
+	Group *Group
+	// Prefer is one more than the member of Group that is tried first, if it is well and has room.
+	Prefer int
+	// Attempts is the most servers that are tried; 0 is all.
+	Attempts int
+	Observer Observer
+}
+
+// Observer follows the attempts of a call, by their members' numbers in its Group.
+type Observer interface {
+	// Trying comes before the request is sent, and may change its fields.
+	Trying(member int)
+	Failed(member int, f *Failure)
 }
 
 // Call is one request and its response. After Do it is the message.Source of the response's body, until Close. The
@@ -34,61 +49,117 @@ type Call struct {
 	Response message.Response
 
 	upload *Upload
-	tried  []*server
-	open   bool // the server takes the connection to be kept alive
+	wish   wish
+	server *server // of the latest attempt
+	open   bool    // the server takes the connection to be kept alive
 
-	mu       sync.Mutex // guards changes to conn, and what follows it
-	conn     *conn
+	mu       sync.Mutex // guards changes to what follows
+	conn     *conn      // over HTTP/1
+	stream   *stream    // over HTTP/2
+	dialing  *sock.Conn
 	canceled bool
 	cancel   chan struct{} // has a value while canceled
 }
 
 // Do sends a request and waits for the head of the final response. On failure the Call needs no Close.
 func (c *Call) Do(pool *Pool, req *message.Request, upload *Upload, o *Options) *Failure {
-	c.upload, c.tried = upload, c.tried[:0]
-	sent, fresh := false, false
-	for {
-		failure := c.connect(pool, o, fresh)
+	c.upload, c.server = upload, nil
+	c.wish = wish{group: o.Group, prefer: o.Prefer, tried: c.wish.tried[:0], upgrade: req.Upgrade}
+	var canceled <-chan struct{}
+	if pool.settings.MaxConnections > 0 {
+		canceled = c.canceledChan()
+	}
+	var last *Failure
+	for sent, fresh := false, false; ; {
+		cl, err := pool.claim(&c.wish, o.Timeout, canceled)
+		if err != nil {
+			return unclaimed(err, last, sent)
+		}
+		if c.server = cl.server; o.Observer != nil {
+			o.Observer.Trying(cl.member)
+		}
+		c.Response.Status = 0
+		reused, failure := c.attempt(pool, cl, req, o, fresh)
 		if failure == nil {
-			reused := c.conn.reused
-			if failure = c.exchange(req, o); failure == nil {
-				return nil
-			}
-			// The server may have closed a kept connection just as the request left, or a new one before it could.
-			// That is worth one more try, on a new connection; any other failure would only be repeated.
-			closed := failure.Fault == Broken && c.Response.Status == 0
-			if closed && !fresh && (!failure.Sent || reused && o.Harmless) && upload.Rewind() {
-				sent, fresh = failure.Sent, true
-				continue
+			return nil
+		}
+		// A kept connection may have been closed just as the request left, which says nothing against its server.
+		stale := reused && failure.Fault == Broken && c.Response.Status == 0
+		if !stale {
+			if c.wish.tried = append(c.wish.tried, cl.server); o.Observer != nil && failure.Fault != Caller {
+				o.Observer.Failed(cl.member, failure)
 			}
 		}
-		failure.Sent = failure.Sent || sent
-		return failure
+		again := len(c.wish.tried) < len(c.wish.group.servers) && (o.Attempts == 0 || len(c.wish.tried) < o.Attempts)
+		switch {
+		case failure.Fault != Unreachable && failure.Fault != Broken, c.Response.Status != 0:
+			again = false
+		case failure.Sent: // once is enough: the request itself may be what kills a server
+			again = again && o.Harmless && !sent && upload.Rewind() && pool.mayRetry()
+		default:
+			again = again && upload.Rewind()
+		}
+		last, sent, fresh = failure, sent || failure.Sent, fresh || stale
+		if failure.Sent = sent; !again {
+			return failure
+		}
 	}
 }
 
-// connect gets a connection to the first server that takes one.
-func (c *Call) connect(pool *Pool, o *Options, fresh bool) *Failure {
-	for {
-		var canceled <-chan struct{}
-		if pool.settings.MaxConnections > 0 {
-			canceled = c.canceledChan()
-		}
-		cl, err := pool.claim(c.tried, o.Timeout, canceled)
-		if errors.Is(err, errCanceled) {
-			return &Failure{Fault: Caller, Err: err}
-		} else if err != nil {
-			return &Failure{Fault: Busy, Err: err}
-		}
-		conn, err := pool.connect(cl, fresh, !o.Harmless)
-		if err == nil {
-			c.setConn(conn)
-			return nil
-		}
-		if c.tried = append(c.tried, cl.server); len(c.tried) == len(pool.servers) {
-			return &Failure{Fault: Unreachable, Server: cl.server.String(), Err: err}
-		}
+// unclaimed returns the failure of a call that the pool had no server for.
+func unclaimed(err error, last *Failure, sent bool) *Failure {
+	switch {
+	case errors.Is(err, errCanceled):
+		return &Failure{Fault: Caller, Sent: sent, Err: err}
+	case !errors.Is(err, errNoServers):
+		return &Failure{Fault: Busy, Sent: sent, Err: err}
+	case last != nil:
+		return last
 	}
+	return &Failure{Fault: Unreachable, Err: err}
+}
+
+// attempt makes the call to one server. With fresh it does not use a kept connection.
+func (c *Call) attempt(pool *Pool, cl claim, req *message.Request, o *Options, fresh bool) (reused bool, f *Failure) {
+	if cl.http2 {
+		return c.exchangeHTTP2(pool, cl, req, o, fresh)
+	}
+	kept := cl.conn
+	if kept == nil || !kept.reuse(fresh, !o.Harmless) {
+		socket, ip, err := cl.server.dial(pool.settings.ConnectTimeout, false, c.setDialing)
+		if c.setDialing(nil); err != nil {
+			failure, outcome := undialed(cl.server, err)
+			pool.giveUp(claim{server: cl.server}, outcome)
+			return false, failure
+		}
+		kept = &conn{Conn: socket, pool: pool, server: cl.server, ip: ip}
+		kept.reader.Reset(socket)
+		kept.writer.Reset(socket)
+	}
+	c.setConn(kept)
+	return kept.reused, c.exchange(req, o)
+}
+
+// undialed classifies a connection that could not be made. Running out of descriptors is not the server's doing.
+func undialed(s *server, err error) (*Failure, outcome) {
+	f := &Failure{Fault: Unreachable, Server: s.label, Err: err, Handshake: errors.As(err, new(handshakeError))}
+	switch {
+	case errors.Is(err, errCanceled):
+		f.Fault = Caller
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+		f.Fault = Busy
+	default:
+		return f, refused
+	}
+	return f, neutral
+}
+
+// Server returns the address of the server that was last tried, or "".
+func (c *Call) Server() string {
+	if c.server == nil {
+		return ""
+	}
+	return c.server.label
 }
 
 func (c *Call) exchange(req *message.Request, o *Options) *Failure {
@@ -100,7 +171,6 @@ func (c *Call) exchange(req *message.Request, o *Options) *Failure {
 	}
 	last := !conn.pool.settings.KeepAlive && !o.Twin
 	conn.writer.WriteRequest(req, last)
-	resp.Status = 0
 	// A server can answer and close before it has read everything, so only a write that sent nothing ends the call.
 	if err := c.upload.start(conn); err != nil && conn.writer.Sent() == 0 {
 		failure := c.fail(err)
@@ -135,6 +205,9 @@ func (c *Call) exchange(req *message.Request, o *Options) *Failure {
 
 // Next implements message.Source. Any error but io.EOF is a *Failure, and closes the Call.
 func (c *Call) Next() ([]byte, error) {
+	if c.stream != nil {
+		return c.nextHTTP2()
+	}
 	for {
 		piece, err := c.conn.reader.Next()
 		if err == nil || errors.Is(err, io.EOF) {
@@ -146,14 +219,41 @@ func (c *Call) Next() ([]byte, error) {
 	}
 }
 
+// Await returns when the body is Ready. A failure closes the Call.
+func (c *Call) Await() *Failure {
+	if c.stream != nil {
+		return c.awaitHTTP2()
+	}
+	if err := c.conn.reader.Await(); err != nil {
+		return c.fail(err)
+	}
+	return nil
+}
+
 // Ready implements message.Source.
-func (c *Call) Ready() bool { return c.conn.reader.Ready() }
+func (c *Call) Ready() bool {
+	if c.stream != nil {
+		return c.stream.ready()
+	}
+	return c.conn.reader.Ready()
+}
 
 // Trailer implements message.Source.
-func (c *Call) Trailer() message.Header { return c.conn.reader.Trailer() }
+func (c *Call) Trailer() message.Header {
+	if c.stream != nil {
+		return c.stream.trailer()
+	}
+	return c.conn.reader.Trailer()
+}
 
 // SetTimeout changes the limit on the server's silence for the rest of the call.
-func (c *Call) SetTimeout(d time.Duration) { c.conn.SetTimeout(d) }
+func (c *Call) SetTimeout(d time.Duration) {
+	if c.stream != nil {
+		c.stream.watch.SetTimeout(d)
+	} else {
+		c.conn.SetTimeout(d)
+	}
+}
 
 // minSplice is the least that is worth the extra system calls of a splice.
 const minSplice = 32 << 10
@@ -162,6 +262,9 @@ const minSplice = 32 << 10
 // how much. That is none unless the rest is large and needs no framing. An error from the server is a *Failure, and
 // closes the Call.
 func (c *Call) SpliceTo(dst *sock.Conn, start sock.Flusher) (int64, error) {
+	if c.conn == nil {
+		return 0, nil
+	}
 	n := c.conn.reader.Direct()
 	if n < minSplice || !c.upload.Read() {
 		return 0, nil
@@ -184,13 +287,14 @@ func (c *Call) Upgraded() *sock.Conn {
 func (c *Call) Close() {
 	conn := c.conn
 	if conn == nil {
+		c.closeHTTP2(answered)
 		return
 	}
 	canceled := c.setConn(nil)
-	sent, _ := c.upload.stop()
+	taken, _ := c.upload.stop()
 	switch {
-	case !sent || !c.open || canceled || !conn.reader.Ended() || conn.reader.Buffered() > 0:
-		conn.discard()
+	case !taken || !c.open || canceled || !conn.reader.Ended() || conn.reader.Buffered() > 0:
+		conn.discard(answered)
 	case conn.pool.settings.KeepAlive:
 		conn.keep()
 	default:
@@ -198,22 +302,29 @@ func (c *Call) Close() {
 	}
 }
 
+// fail closes the Call, and classifies why.
 func (c *Call) fail(err error) *Failure {
-	conn := c.conn
-	c.setConn(nil)
 	_, sourceErr := c.upload.stop()
-	conn.discard()
-	f := &Failure{Fault: Broken, Sent: true, Server: conn.server.String(), Err: err}
+	f, o := &Failure{Fault: Broken, Sent: true, Server: c.server.label, Err: err}, unanswered
 	switch {
 	case sourceErr != nil:
-		f.Fault, f.Err = Caller, sourceErr
+		f.Fault, f.Err, o = Caller, sourceErr, neutral
 	case errors.Is(err, errCanceled):
-		f.Fault = Caller
+		f.Fault, o = Caller, neutral
 	case timedOut(err):
 		f.Fault = Silent
 	case errors.Is(err, io.EOF):
 		f.Err = errNoAnswer
 	}
+	conn := c.conn
+	if conn == nil {
+		c.closeHTTP2(o)
+		return f
+	}
+	if c.setConn(nil); conn.reused && f.Fault == Broken || c.Response.Status >= 200 {
+		o = neutral
+	}
+	conn.discard(o)
 	return f
 }
 
@@ -224,6 +335,12 @@ func (c *Call) Cancel() {
 	c.canceled = true
 	if c.conn != nil {
 		c.conn.Interrupt(errCanceled)
+	}
+	if c.dialing != nil {
+		c.dialing.Interrupt(errCanceled)
+	}
+	if c.stream != nil {
+		c.stream.cancel(errCanceled)
 	}
 	if c.cancel != nil && len(c.cancel) == 0 {
 		c.cancel <- struct{}{}
@@ -258,4 +375,12 @@ func (c *Call) setConn(conn *conn) (canceled bool) {
 		conn.Interrupt(errCanceled)
 	}
 	return c.canceled
+}
+
+func (c *Call) setDialing(socket *sock.Conn) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.dialing = socket; socket != nil && c.canceled {
+		socket.Interrupt(errCanceled)
+	}
 }

@@ -12,7 +12,7 @@ type Fault uint8
 // The faults.
 const (
 	Unreachable Fault = iota // no server took a connection
-	Busy                     // every connection that the upstream allows stayed in use
+	Busy                     // a limit of graft's own was met: the upstream's, or that on open files
 	Silent                   // the server said nothing for too long
 	Broken                   // the server closed, reset, or sent something other than HTTP
 	Caller                   // the request's body could not be read, or its sender left
@@ -23,6 +23,8 @@ type Failure struct {
 	Fault Fault
 	// Sent means that a server may have seen the request. If not, any request can be sent elsewhere.
 	Sent bool
+	// Handshake means that TLS could not be set up, for the reason in Err.
+	Handshake bool
 	// Server is the last one tried, if any was.
 	Server string
 	Err    error
@@ -38,12 +40,15 @@ func (f *Failure) Error() string {
 func (f *Failure) Unwrap() error { return f.Err }
 
 var (
-	errQueueFull   = errors.New("all connections are in use and the queue for them is full")
-	errQueueSlow   = errors.New("no connection came free in time")
-	errCanceled    = errors.New("the client left")
-	errNoAnswer    = errors.New("closed the connection without answering")
-	errUnasked101  = errors.New("switched protocols without being asked")
-	errManyInterim = errors.New("too many interim responses")
+	errQueueFull       = errors.New("all connections are in use and the queue for them is full")
+	errNoServers       = errors.New("there is no server")
+	errTooManyRequests = errors.New("max_requests are in flight")
+	errNoHTTP2         = errors.New("the server does not offer HTTP/2")
+	errQueueSlow       = errors.New("no connection came free in time")
+	errCanceled        = errors.New("the client left")
+	errNoAnswer        = errors.New("closed the connection without answering")
+	errUnasked101      = errors.New("switched protocols without being asked")
+	errManyInterim     = errors.New("too many interim responses")
 )
 
 func timedOut(err error) bool { return errors.Is(err, os.ErrDeadlineExceeded) }

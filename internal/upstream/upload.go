@@ -12,6 +12,12 @@ import (
 // less than any socket holds, so that write cannot block on a server that answers without reading.
 const inlineSize = 16 << 10
 
+// destination is where an Upload is going.
+type destination interface {
+	// abandon tells it that the body will not be completed. It must not block.
+	abandon(err error, replied bool)
+}
+
 // Upload is a request's body on its way to a server. It keeps the start of the body, so that the request can be sent
 // again, and streams the rest from a goroutine while the response arrives. It can be reused after Wait.
 type Upload struct {
@@ -28,7 +34,9 @@ type Upload struct {
 	reading bool          // a goroutine is waiting on source
 	started bool          // source has yielded something
 	sent    bool          // the whole body was written to target
-	target  *conn         // where it goes; nil once that call is over
+	size    int64         // bytes read
+	early   bool          // the response began before the body had been read
+	target  destination   // where it goes; nil once that call is over
 	replied bool          // the response has begun
 	done    chan struct{} // closed when the last goroutine has ended; nil if none was started
 }
@@ -61,7 +69,7 @@ func (u *Upload) take(piece []byte, err error) {
 		u.err = err
 	default:
 		// The server can answer as soon as it has the last byte, and by then the body has to count as read.
-		u.left -= int64(len(piece))
+		u.left, u.size = u.left-int64(len(piece)), u.size+int64(len(piece))
 		if u.read = u.left == 0; !u.lost {
 			u.kept = append(u.kept, piece...)
 		}
@@ -80,6 +88,13 @@ func (u *Upload) Read() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return u.read
+}
+
+// Size returns how many bytes of the body have been read.
+func (u *Upload) Size() int64 {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.size
 }
 
 // Rewind reports whether the body can be sent from its start once more, and if so stops sending it to the last call.
@@ -150,7 +165,7 @@ func (u *Upload) stream(c *conn, offset int) {
 	}
 }
 
-func (u *Upload) next(c *conn) ([]byte, error) {
+func (u *Upload) next(c destination) ([]byte, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	var piece []byte
@@ -166,11 +181,8 @@ func (u *Upload) next(c *conn) ([]byte, error) {
 	switch {
 	case u.target != c:
 		return nil, errCanceled
-	case u.err != nil && u.replied:
-		c.CloseWrite() // a client may stop sending once it sees an answer, and should get the rest of that
-		return nil, u.err
 	case u.err != nil:
-		c.Interrupt(u.err)
+		c.abandon(u.err, u.replied)
 		return nil, u.err
 	case len(piece) == 0:
 		return nil, io.EOF
@@ -178,7 +190,7 @@ func (u *Upload) next(c *conn) ([]byte, error) {
 	return piece, nil
 }
 
-func (u *Upload) setSent(c *conn, err error) {
+func (u *Upload) setSent(c destination, err error) {
 	u.mu.Lock()
 	u.sent = err == nil && u.target == c
 	u.mu.Unlock()
@@ -193,14 +205,15 @@ func (u *Upload) awaited(expecting bool) bool {
 
 func (u *Upload) setReplied() {
 	u.mu.Lock()
-	u.replied = true
+	u.replied, u.early = true, !u.read
 	u.mu.Unlock()
 }
 
-// stop ends the sending, and returns whether it was complete and the source's error if it had one.
-func (u *Upload) stop() (sent bool, err error) {
+// stop ends the sending. It returns the source's error if it had one, and whether the server is known to have had the
+// whole body before it answered. If not, it may never read the body, and take it for the next request.
+func (u *Upload) stop() (taken bool, err error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.target = nil
-	return u.sent, u.err
+	return u.sent && !u.early, u.err
 }
