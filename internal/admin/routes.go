@@ -1,5 +1,27 @@
 package admin
 
-import "net/http"
+import (
+	"bufio"
+	"encoding/json"
+	"net/http"
+)
 
-func (s *Server) registeredRoutes(w http.ResponseWriter, r *http.Request) { http.NotFound(w, r) }
+// registeredRoutes answers as Gorouter's /routes does: an object from each URI to its endpoints. It is written as it is
+// made, since a large table is tens of megabytes.
+func (s *Server) registeredRoutes(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	out, separator := bufio.NewWriter(w), ""
+	_ = out.WriteByte('{')
+	for uri, endpoints := range s.gateway.RegisteredRoutes() {
+		key, _ := json.Marshal(uri)
+		value, _ := json.Marshal(endpoints)
+		if _, err := out.WriteString(separator + string(key) + ":" + string(value)); err != nil {
+			return
+		}
+		separator = ","
+	}
+	_, _ = out.WriteString("}\n")
+	_ = out.Flush()
+}
