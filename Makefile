@@ -1,5 +1,5 @@
 # Tools that are not part of Go, Python or Debian are installed under .tools.
-# Debian keeps nginx and haproxy in /usr/sbin, which a user's PATH leaves out.
+# Debian keeps nginx, haproxy and nats-server in /usr/sbin, which a user's PATH leaves out.
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/venv/bin:$(PATH):/usr/sbin
 
 FUZZTIME ?= 30s
@@ -27,7 +27,7 @@ cross:
 
 # The race detector allocates, so tests named Alloc run once more without it.
 unit:
-	@scripts/need.sh cc nginx starlet gunicorn httpbin
+	@scripts/need.sh cc nginx starlet gunicorn httpbin nats-server promtool
 	@scripts/each-module.sh go test -race ./...
 	go test -run Alloc ./...
 
@@ -38,7 +38,7 @@ demo: build
 
 # make bench BENCH='-work small -rounds 3'; BENCH=-h lists the flags.
 bench: build
-	@scripts/need.sh nginx haproxy wrk
+	@scripts/need.sh nginx haproxy wrk h2load nats-server
 	CGO_ENABLED=0 go build -o bin/ ./bench ./bench/reverseproxy
 	@bin/bench $(BENCH)
 

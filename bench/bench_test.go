@@ -48,6 +48,59 @@ func TestSkippedComparisonsDoNotLowerTheShadowRatio(t *testing.T) {
 	}
 }
 
+func TestDroppedLinesDoNotLowerTheLogRatio(t *testing.T) {
+	halfLogged := costing(21.5)
+	halfLogged.Logged = 500
+	v, _ := logCPUAtMost(1.1, graftLog, graft).judge([]round{{"graft": costing(20), "graft-log": halfLogged}})
+	if math.Abs(v.Value-1.15) > 1e-9 || v.Met {
+		t.Errorf("ratio %v, met %v; want 1.15, missed", v.Value, v.Met)
+	}
+}
+
+func TestACostThatFallsInOneRoundCountsOnAverage(t *testing.T) {
+	var rounds []round
+	for _, micros := range []float64{20, 26, 20} {
+		rounds = append(rounds, round{"graft-routes": costing(micros), "graft-1-route": costing(20)})
+	}
+	v, _ := onAverage(cpuAtMost(1.05, graftRoutes, graftOneRoute)).judge(rounds)
+	if want := "1.100 (1.000-1.300)"; v.cell != want || v.Met {
+		t.Errorf("got %s, met %v; want %s, missed", v.cell, v.Met, want)
+	}
+}
+
+func TestEachRegistrationIsAnAppOfItsOwn(t *testing.T) {
+	seen := map[string]bool{}
+	for i := range 1000 {
+		var m struct {
+			Host, App string
+			Port      int
+			URIs      []string
+			Instance  string `json:"private_instance_id"`
+			Tags      map[string]string
+		}
+		message := registration(i, "127.0.0.1:8080")
+		if err := json.Unmarshal(message, &m); err != nil || m.Host != "127.0.0.1" || m.Port != 8080 || len(m.URIs) != 1 || m.Tags["app_id"] != m.App {
+			t.Fatalf("%v: %s", err, message)
+		}
+		for _, name := range []string{m.URIs[0], m.App, m.Instance} {
+			if seen[name] {
+				t.Fatalf("%q comes again in %s", name, message)
+			}
+			seen[name] = true
+		}
+	}
+}
+
+func TestH2loadMustHaveSpokenHTTP2(t *testing.T) {
+	const counts = "requests: 900 total, 964 started, 900 done, 893 succeeded, 7 failed, 2 errored, 0 timeout\n"
+	if s, err := parseH2load([]byte("Application protocol: h2\n" + counts)); err != nil || s != (summary{Requests: 900, Failed: 7}) {
+		t.Errorf("got %+v, %v; want 900 requests, 7 failed", s, err)
+	}
+	if _, err := parseH2load([]byte("Application protocol: http/1.1\n" + counts)); err == nil {
+		t.Error("HTTP/1.1 was accepted")
+	}
+}
+
 func TestTheSidesServeOneValueInDifferentBytes(t *testing.T) {
 	legacy, port := orderJSON(false), orderJSON(true)
 	var a, b any

@@ -17,6 +17,8 @@ type contender struct {
 	command func(*setup) []string
 	isGraft bool // it has an admin port, and -perf applies to it
 	shadows bool // its one migration compares replies
+	logs    bool // it writes an access log
+	routes  int  // how many it is sent over NATS, in place of configured ones
 }
 
 var (
@@ -25,6 +27,10 @@ var (
 	nginx        = contender{name: "nginx", conf: "nginx.conf", command: func(s *setup) []string { return nginxCommand(s.Conf) }}
 	haproxy      = contender{name: "haproxy", conf: "haproxy.cfg", command: haproxyCommand}
 	reverseProxy = contender{name: "httputil", command: reverseProxyCommand}
+
+	graftLog      = contender{name: "graft-log", conf: "graft.yaml", command: graftCommand, isGraft: true, logs: true}
+	graftRoutes   = contender{name: "graft-routes", conf: "graft-nats.yaml", command: graftCommand, isGraft: true, routes: manyRoutes}
+	graftOneRoute = contender{name: "graft-1-route", conf: "graft-nats.yaml", command: graftCommand, isGraft: true, routes: 1}
 
 	// HAProxy with its pipes enlarged, as graft enlarges its own. Few run it so, and it more than halves the cost.
 	haproxyLargePipes = contender{name: "haproxy-pipes", conf: "haproxy.cfg", variant: "large-pipes", command: haproxyCommand}
@@ -53,8 +59,21 @@ type setup struct {
 	Variant       string
 	Listen, Admin string
 	Origin        *origin
-	Busy          int // connections with a request in flight
-	Clients       int // busy and idle connections together
+	Busy          int          // requests in flight
+	Clients       int          // busy and idle connections together
+	TLS           *certificate // nil for plain HTTP
+	HTTP2         bool
+	Reconnects    bool   // each connection brings one request
+	AccessLog     string // a file, or "" for none
+	NATS          string // the address of its nats-server, if it has one
+}
+
+// Scheme is that of the URLs which the contender serves.
+func (s *setup) Scheme() string {
+	if s.TLS != nil {
+		return "https"
+	}
+	return "http"
 }
 
 // Slots is how many connections nginx makes room for, clients and upstreams together.

@@ -6,17 +6,15 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"time"
 )
 
-// measureLoad keeps the work's connections busy with wrk.
+// measureLoad keeps the work's connections busy, without a break.
 func measureLoad(ctx context.Context, t *turn) (sample, error) {
-	warmUp, err := t.wrk(ctx, 1, nil)
+	warmUp, err := t.generate(ctx, 1, nil)
 	if err != nil {
 		return sample{}, err
 	}
@@ -24,16 +22,13 @@ func measureLoad(ctx context.Context, t *turn) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	load, err := t.wrk(ctx, t.seconds, t.profiler())
+	load, err := t.generate(ctx, t.work.seconds, t.profiler())
 	if err != nil {
 		return sample{}, err
 	}
 	counts, after, err := t.settle(ctx)
 	if err != nil {
 		return sample{}, err
-	}
-	if load.Requests == 0 {
-		return sample{}, errors.New("no request was answered")
 	}
 	if counts.Mismatched > 0 {
 		return sample{}, fmt.Errorf("%d mismatches between replies that are equal", counts.Mismatched)
@@ -51,40 +46,6 @@ func measureLoad(ctx context.Context, t *turn) (sample, error) {
 		Eligible:   counts.Eligible - countsBefore.Eligible,
 		Compared:   counts.Compared - countsBefore.Compared,
 	}, nil
-}
-
-// wrkSummary is the last line of wrk's output, printed by conf/summary.lua.
-type wrkSummary struct {
-	Requests  int64   `json:"requests"`
-	Failed    int64   `json:"failed"`
-	Micros    float64 `json:"micros"`
-	P99Micros float64 `json:"p99_micros"`
-}
-
-// wrk runs the load, as the last arguments of wrapper if there is one.
-func (t *turn) wrk(ctx context.Context, seconds int, wrapper []string) (wrkSummary, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+time.Minute)
-	defer cancel()
-	out, err := output(pinned(ctx, t.loadCPU, append(wrapper,
-		"wrk", "--threads", "1", "--connections", strconv.Itoa(t.work.busy), "--duration", strconv.Itoa(seconds),
-		"--timeout", "10", "--script", t.wrkScript, t.url(t.work.path))))
-	if err != nil {
-		return wrkSummary{}, err
-	}
-	var summary wrkSummary
-	if err := json.Unmarshal(out[bytes.LastIndex(out, []byte("\n{"))+1:], &summary); err != nil {
-		return wrkSummary{}, fmt.Errorf("wrk printed no summary:\n%s", out)
-	}
-	return summary, nil
-}
-
-// profiler returns the wrapper that profiles the proxy while wrk runs, or nil.
-func (t *turn) profiler() []string {
-	if !t.perf || !t.contender.isGraft {
-		return nil
-	}
-	file := filepath.Join(t.resultsDir, t.work.name+"-"+t.contender.name+".perf")
-	return []string{"perf", "record", "-g", "-o", file, "-p", strconv.Itoa(t.proxy.pid), "--"}
 }
 
 // comparisons are one migration's totals in `graft status --json`.

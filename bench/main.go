@@ -4,11 +4,14 @@
 // Run it with `make bench`.
 //
 // A work is one kind of traffic, with its contenders and graft's targets. It is
-// run in rounds. In a round each contender takes a turn, in an order that rotates:
+// run in rounds. In a round each contender has a turn, in an order that rotates:
 //
-//  1. It starts afresh, pinned to a core. wrk and the nginx origin share another.
+//  1. It starts, pinned to a core. The load, the nginx origin and all else share another.
 //  2. It must return the origin's reply and send the same forwarding headers as the rest.
-//  3. It is warmed up, then measured.
+//  3. It is warmed up, then measured. graft's metrics are scraped once a second.
+//
+// The turns of a round are interleaved in short slices, unless the pauses would
+// change what is measured; see interleave.go.
 //
 // CPU a request is the CPU time of the proxy's processes, user and kernel, over
 // the requests completed. Ratios are taken within a round, so that the drift of a
@@ -19,6 +22,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -60,8 +64,8 @@ func main() {
 func parseFlags() (opts options, err error) {
 	workNames := flag.String("work", "", "`names` of the works to run, with commas (default all: "+strings.Join(allWorkNames(), ",")+")")
 	contenderNames := flag.String("contenders", "", "`names` of the contenders to run, with commas (default all: "+strings.Join(allContenderNames(), ",")+")")
-	flag.IntVar(&opts.rounds, "rounds", 5, "turns that each contender takes")
-	flag.IntVar(&opts.seconds, "seconds", 4, "measured length of a turn, after a second of warm-up")
+	flag.IntVar(&opts.rounds, "rounds", 0, "turns that each contender takes (default: the work's own)")
+	flag.IntVar(&opts.seconds, "seconds", 0, "measured length of a turn, after its warm-up (default: the work's own)")
 	flag.StringVar(&opts.bin, "bin", "bin", "`folder` that holds graft and reverseproxy")
 	flag.StringVar(&opts.resultsDir, "o", "bench/results", "`folder` for the results")
 	flag.BoolVar(&opts.perf, "perf", false, "profile graft with perf, into WORK-CONTENDER.perf among the results; this slows it")
@@ -70,10 +74,13 @@ func parseFlags() (opts options, err error) {
 	if flag.NArg() > 0 {
 		return opts, fmt.Errorf("unexpected argument %q; see -h", flag.Arg(0))
 	}
-	if opts.rounds < 1 || opts.seconds < 1 {
-		return opts, errors.New("-rounds and -seconds must be at least 1")
+	if opts.rounds < 0 || opts.seconds < 0 {
+		return opts, errors.New("-rounds and -seconds cannot be negative")
 	}
 	opts.works, err = choose(*workNames, *contenderNames)
+	for i, w := range opts.works {
+		opts.works[i].rounds, opts.works[i].seconds = cmp.Or(opts.rounds, w.rounds), cmp.Or(opts.seconds, w.seconds)
+	}
 	return opts, err
 }
 

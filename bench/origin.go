@@ -54,7 +54,7 @@ func startOrigin(ctx context.Context, dir string, cpu int) (*origin, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.process, err = start(ctx, dir, cpu, nginxCommand(conf), "http://"+o.Legacy+"/small")
+	o.process, err = start(ctx, dir, cpu, nginxCommand(conf), answersOK(client, "http://"+o.Legacy+"/small"))
 	return o, err
 }
 

@@ -33,9 +33,9 @@ func pinned(ctx context.Context, cpu int, args []string) *exec.Cmd {
 	return cmd
 }
 
-// start runs a server with its log in dir, and returns once readyURL answers 200.
+// start runs a server with its log in dir, and returns once ready succeeds.
 // The server outlives ctx: the caller must stop it.
-func start(ctx context.Context, dir string, cpu int, args []string, readyURL string) (*process, error) {
+func start(ctx context.Context, dir string, cpu int, args []string, ready func(context.Context) error) (*process, error) {
 	log, err := os.Create(filepath.Join(dir, "log"))
 	if err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ func start(ctx context.Context, dir string, cpu int, args []string, readyURL str
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	for {
-		if _, err = get(ctx, readyURL); err == nil {
+		if err = ready(ctx); err == nil {
 			return p, nil
 		}
 		select {
@@ -106,13 +106,22 @@ func freeAddresses(n int) ([]string, error) {
 
 var client = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 
-// get returns the body of a 200 reply.
-func get(ctx context.Context, url string) (string, error) {
+// answersOK is the test that an HTTP server is ready.
+func answersOK(c *http.Client, url string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := get(ctx, c, url, func(*http.Request) {})
+		return err
+	}
+}
+
+// get returns the body of a 200 reply to a request, which edit may change first.
+func get(ctx context.Context, c *http.Client, url string, edit func(*http.Request)) (string, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return "", err
 	}
-	resp, err := client.Do(req)
+	edit(req)
+	resp, err := c.Do(req)
 	if err != nil {
 		return "", err
 	}

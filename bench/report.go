@@ -24,17 +24,17 @@ type report struct {
 	Started  time.Time `json:"started"`
 	Hardware string    `json:"hardware"`
 	Versions []string  `json:"versions"`
-	Rounds   int       `json:"rounds"`
-	Seconds  int       `json:"seconds"`
 	Profiled bool      `json:"profiled"`
 	Results  []result  `json:"results"`
 }
 
 // A result is one work's part of a report.
 type result struct {
-	Work     string    `json:"work"`
-	Rounds   []round   `json:"rounds"`
-	Verdicts []verdict `json:"verdicts"`
+	Work        string    `json:"work"`
+	Seconds     int       `json:"seconds,omitempty"`
+	Interleaved bool      `json:"interleaved"`
+	Rounds      []round   `json:"rounds"`
+	Verdicts    []verdict `json:"verdicts"`
 }
 
 func newReport(ctx context.Context, opts options) *report {
@@ -58,8 +58,10 @@ func newReport(ctx context.Context, opts options) *report {
 			"nginx " + version(number, "nginx", "-v"),
 			"HAProxy " + version(number, "haproxy", "-v"),
 			"wrk " + version(number, "wrk", "-v"),
+			"h2load " + version(number, "h2load", "--version"),
+			"nats-server " + version(number, "nats-server", "-v"),
 		},
-		Rounds: opts.rounds, Seconds: opts.seconds, Profiled: opts.perf,
+		Profiled: opts.perf,
 	}
 }
 
@@ -77,7 +79,7 @@ func (r *report) save(dir string) error {
 
 func (r *report) printHeading(out io.Writer) {
 	fmt.Fprintf(out, "%s.\n%s.\n", r.Hardware, strings.Join(r.Versions, ", "))
-	fmt.Fprintf(out, "Rounds: %d, of %d s a contender. The proxy has one core; wrk and the origin share another.\n", r.Rounds, r.Seconds)
+	fmt.Fprintln(out, "The proxy has one core; the load and the origin share another.")
 	fmt.Fprintln(out, "Figures are medians (least-greatest), but peaks are the greatest and failures the total.")
 	if r.Profiled {
 		fmt.Fprintln(out, "graft ran under perf, which adds to its CPU.")
@@ -86,7 +88,7 @@ func (r *report) printHeading(out io.Writer) {
 }
 
 func newResult(w work, rounds []round) result {
-	res := result{Work: w.name, Rounds: rounds}
+	res := result{Work: w.name, Seconds: w.seconds, Interleaved: w.alone == nil, Rounds: rounds}
 	for _, t := range w.targets {
 		if v, ok := t.judge(rounds); ok {
 			res.Verdicts = append(res.Verdicts, v)
@@ -99,9 +101,28 @@ func (r result) missed() bool {
 	return slices.ContainsFunc(r.Verdicts, func(v verdict) bool { return !v.Met })
 }
 
+// method says how the result was measured.
+func (r result) method() string {
+	text := fmt.Sprintf("Rounds: %d", len(r.Rounds))
+	if r.Seconds > 0 {
+		text += fmt.Sprintf(", of %d s a contender", r.Seconds)
+	}
+	if r.Interleaved {
+		text += fmt.Sprintf(", interleaved in slices of %d ms", slice.Milliseconds())
+	}
+	scrapes := 0
+	for _, samples := range r.Rounds {
+		for _, s := range samples {
+			scrapes += s.Scrapes
+		}
+	}
+	return fmt.Sprintf("%s. Scrapes of graft's metrics: %d.", text, scrapes)
+}
+
 // print writes the result as Markdown.
 func (r result) print(out io.Writer, w work) {
 	fmt.Fprintf(out, "\n### %s\n\n", w.title)
+	fmt.Fprintf(out, "%s\n\n", r.method())
 
 	headings := []string{"Proxy"}
 	for _, col := range w.columns {

@@ -7,28 +7,21 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
+	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
-// rig is what all turns share: the two cores, a temporary folder and the origin.
+// rig is what all turns share: the two cores, a temporary folder, a certificate and the origin.
 type rig struct {
 	options
 	proxyCPU, loadCPU int
 	dir               string
-	wrkScript         string
+	certificate       *certificate
 	origin            *origin
-}
-
-// A turn is one contender, running, and the work to give it.
-type turn struct {
-	*rig
-	work      work
-	contender contender
-	setup     *setup
-	proxy     *process
 }
 
 // A round holds one sample of each contender, by name.
@@ -42,10 +35,17 @@ func newRig(ctx context.Context, opts options) (_ *rig, err error) {
 	if err := raiseFileLimit(opts.works); err != nil {
 		return nil, err
 	}
+	if err := checkPortReuse(opts.works); err != nil {
+		return nil, err
+	}
+	// This process scrapes metrics and publishes routes, which must not disturb the proxy's core.
+	if _, err := output(exec.CommandContext(ctx, "taskset", "-a", "-c", "-p", strconv.Itoa(r.loadCPU), strconv.Itoa(os.Getpid()))); err != nil {
+		return nil, err
+	}
 	if r.dir, err = os.MkdirTemp("", "graft-bench-"); err != nil {
 		return nil, err
 	}
-	if r.wrkScript, err = writeConf(r.dir, "summary.lua", nil); err == nil {
+	if r.certificate, err = newCertificate(r.dir); err == nil {
 		r.origin, err = startOrigin(ctx, r.dir, r.loadCPU)
 	}
 	if err != nil {
@@ -94,85 +94,67 @@ func raiseFileLimit(works []work) error {
 	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
 }
 
+// checkPortReuse makes sure that a work which reconnects cannot run out of local
+// ports: there are some 28,000, and each otherwise rests for a minute after use.
+func checkPortReuse(works []work) error {
+	setting, _ := os.ReadFile("/proc/sys/net/ipv4/tcp_tw_reuse") // Unread, it is taken to be the default, which will do.
+	for _, w := range works {
+		if w.reconnects && strings.TrimSpace(string(setting)) == "0" {
+			return fmt.Errorf("work %s would run out of ports: set net.ipv4.tcp_tw_reuse to its default, 2", w.name)
+		}
+	}
+	return nil
+}
+
 func (r *rig) runWork(ctx context.Context, w work) ([]round, error) {
 	var rounds []round
-	for n := range r.rounds {
-		samples := round{}
-		for i := range w.contenders {
-			c := w.contenders[(n+i)%len(w.contenders)]
-			s, err := r.takeTurn(ctx, w, c)
-			if err != nil {
-				return nil, fmt.Errorf("%s, %s: %w", w.name, c.name, err)
-			}
-			samples[c.name] = s
-			fmt.Fprintf(os.Stderr, "%s %d/%d %-12s %s\n", w.name, n+1, r.rounds, c.name, progress(w.columns, s))
+	for len(rounds) < w.rounds {
+		order := rotated(w.contenders, len(rounds))
+		var more []round
+		var err error
+		switch {
+		case w.alone != nil:
+			more, err = r.runAlone(ctx, w, order)
+		case w.lasting:
+			more, err = r.runInterleaved(ctx, w, order, w.rounds)
+		default:
+			more, err = r.runInterleaved(ctx, w, order, 1)
 		}
-		rounds = append(rounds, samples)
+		if err != nil {
+			return nil, fmt.Errorf("%s, %w", w.name, err)
+		}
+		for _, samples := range more {
+			rounds = append(rounds, samples)
+			for _, c := range w.contenders {
+				fmt.Fprintf(os.Stderr, "%s %d/%d %-13s %s\n", w.name, len(rounds), w.rounds, c.name, progress(w.columns, samples[c.name]))
+			}
+		}
 	}
 	return rounds, nil
 }
 
-func (r *rig) takeTurn(ctx context.Context, w work, c contender) (sample, error) {
-	s, err := r.prepare(w, c)
-	if err != nil {
-		return sample{}, err
-	}
-	readyURL := "http://" + s.Listen + "/small"
-	if c.isGraft {
-		readyURL = "http://" + s.Admin + "/health"
-	}
-	proxy, err := start(ctx, s.Dir, r.proxyCPU, c.command(s), readyURL)
-	if err != nil {
-		return sample{}, err
-	}
-	defer proxy.stop()
-
-	t := &turn{rig: r, work: w, contender: c, setup: s, proxy: proxy}
-	if err := t.checkJob(ctx); err != nil {
-		return sample{}, proxy.withLog(err)
-	}
-	measured, err := w.measure(ctx, t)
-	if err != nil {
-		return sample{}, proxy.withLog(err)
-	}
-	return measured, nil
-}
-
-// prepare gives a contender its folder, addresses and configuration.
-func (r *rig) prepare(w work, c contender) (*setup, error) {
-	addrs, err := freeAddresses(2)
-	if err != nil {
-		return nil, err
-	}
-	s := &setup{Variant: c.variant, Listen: addrs[0], Admin: addrs[1], Origin: r.origin, Busy: w.busy, Clients: w.busy + w.idle}
-	if s.Bin, err = filepath.Abs(r.bin); err != nil {
-		return nil, err
-	}
-	if s.Dir, err = os.MkdirTemp(r.dir, c.name); err != nil {
-		return nil, err
-	}
-	if c.conf != "" {
-		s.Conf, err = writeConf(s.Dir, c.conf, s)
-	}
-	return s, err
-}
-
-func (t *turn) url(path string) string { return "http://" + t.setup.Listen + path }
-
-// checkJob makes sure that the contender does the same job as the others.
-func (t *turn) checkJob(ctx context.Context) error {
-	host := t.setup.Listen
-	for path, want := range map[string]string{
-		t.work.path:  t.origin.replies[t.work.path],
-		"/forwarded": host + " 127.0.0.1 http " + host,
-	} {
-		got, err := get(ctx, t.url(path))
+// runAlone runs one round, in which each contender is stopped before the next starts.
+func (r *rig) runAlone(ctx context.Context, w work, order []contender) ([]round, error) {
+	samples := round{}
+	for _, c := range order {
+		t, err := r.startTurn(ctx, w, c)
 		if err != nil {
-			return fmt.Errorf("%s: %w", path, err)
+			return nil, err
 		}
-		if got != want {
-			return fmt.Errorf("%s: got %.100q (%d bytes), want %.100q (%d bytes)", path, got, len(got), want, len(want))
+		stopScraping := t.scrapeEvery(ctx, time.Second)
+		s, err := w.alone(ctx, t)
+		s.Scrapes = stopScraping()
+		err = t.blame(err)
+		t.stop()
+		if err != nil {
+			return nil, err
 		}
+		samples[c.name] = s
 	}
-	return nil
+	return []round{samples}, nil
+}
+
+func rotated[T any](list []T, by int) []T {
+	by %= len(list)
+	return slices.Concat(list[by:], list[:by])
 }

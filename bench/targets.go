@@ -51,20 +51,54 @@ func cpuBeside(c, peer contender) target {
 	return t
 }
 
-// shadowCPUAtMost holds the cost of a request that was compared against that of
-// a plain one. All the CPU beyond plain proxying is charged to the comparisons
-// that were made, so skipping some cannot lower the ratio.
+// onAverage judges t by the mean of its rounds. A process that lasts through them
+// collects its garbage or saves its state in only a few, which a median would ignore.
+func onAverage(t target) target {
+	t.title += " (mean)"
+	t.reduce, t.cell = mean, showWithRange("%.3f", mean)
+	return t
+}
+
 func shadowCPUAtMost(limit float64, shadowing, plain contender) target {
+	return extraCPUAtMost(limit, shadowing, plain, "compared", func(s sample) int64 { return s.Compared })
+}
+
+func logCPUAtMost(limit float64, logging, plain contender) target {
+	return extraCPUAtMost(limit, logging, plain, "logged", func(s sample) int64 { return s.Logged })
+}
+
+// extraCPUAtMost holds the cost of a request that was compared, or logged, against
+// that of a plain one. All the CPU beyond plain proxying is charged to the requests
+// that were so treated, so skipping some cannot lower the ratio.
+func extraCPUAtMost(limit float64, c, plain contender, treatment string, treated func(sample) int64) target {
 	return target{
-		title: fmt.Sprintf("%s: CPU a compared request, as a multiple of %s", shadowing.name, plain.name),
-		needs: []contender{shadowing, plain},
+		title: fmt.Sprintf("%s: CPU a %s request, as a multiple of %s", c.name, treatment, plain.name),
+		needs: []contender{c, plain},
 		value: func(r round) float64 {
-			s, base := r[shadowing.name], r[plain.name].cpuMicros()
+			s, base := r[c.name], r[plain.name].cpuMicros()
 			extra := (s.cpuMicros() - base) * float64(s.Requests)
-			// graft also compares the few requests that wrk abandons when its time is up.
-			return 1 + extra/float64(min(s.Compared, s.Requests))/base
+			// graft also treats the few requests that wrk abandons when its time is up.
+			return 1 + extra/float64(min(treated(s), s.Requests))/base
 		},
 		reduce: median, cell: withRange("%.3f"), limit: limit,
+	}
+}
+
+func loadedWithin(seconds float64, c contender) target {
+	return target{
+		title:  c.name + ": seconds to load the routes",
+		needs:  []contender{c},
+		value:  func(r round) float64 { return r[c.name].LoadSeconds },
+		reduce: slices.Max[[]float64], cell: show("%.2f", slices.Max), limit: seconds,
+	}
+}
+
+func memoryAddedAtMost(megabytes float64, c, plain contender) target {
+	return target{
+		title:  fmt.Sprintf("%s: peak RSS in MB, beyond that of %s", c.name, plain.name),
+		needs:  []contender{c, plain},
+		value:  func(r round) float64 { return peakColumn.value(r[c.name]) - peakColumn.value(r[plain.name]) },
+		reduce: slices.Max[[]float64], cell: peakColumn.cell, limit: megabytes,
 	}
 }
 

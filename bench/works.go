@@ -11,29 +11,43 @@ import (
 type work struct {
 	name, title string
 	path        string // the reply, by its path on the origin
-	busy        int    // connections with a request in flight
+	busy        int    // requests in flight, each on a connection of its own unless there are streams
 	idle        int    // further connections, held open
-	measure     func(context.Context, *turn) (sample, error)
-	contenders  []contender
-	columns     []column
-	targets     []target
+	streams     int    // requests in flight on each connection, which makes it HTTP/2
+	tls         bool   // between the client and the proxy
+	reconnects  bool   // the client asks for each connection to be closed after one reply
+	manyHosts   bool   // requests are spread over the hosts that the contender has registered
+
+	rounds, seconds int // chosen so that all the works together take under 8 minutes
+
+	// alone measures a contender while no other runs. Without it, turns are interleaved.
+	alone   func(context.Context, *turn) (sample, error)
+	lasting bool // interleaved contenders run on from round to round instead of starting afresh
+	latency bool // interleaved contenders each get a further, unbroken second, for their p99
+
+	contenders []contender
+	columns    []column
+	targets    []target
 }
 
 var (
 	proxies     = []contender{graft, nginx, haproxy, reverseProxy}
+	rivals      = []contender{graft, nginx, haproxy}
 	loadColumns = []column{cpuColumn, rateColumn, p99Column, coreColumn, peakColumn, failedColumn}
+	costColumns = []column{cpuColumn, rateColumn, coreColumn, peakColumn, failedColumn}
 )
 
 var works = []work{
 	{
 		name: "small", title: "Small replies, 64 connections",
-		path: "/small", busy: 64, measure: measureLoad,
+		path: "/small", busy: 64, rounds: 5, seconds: 2, latency: true,
 		contenders: proxies, columns: loadColumns,
 		targets: []target{cpuAtMost(1.0, graft, nginx, haproxy), noFailures(graft)},
 	},
 	{
+		// Alone, because replies would pile up in a proxy whose clients were paused.
 		name: "large", title: "500 KB replies, 1,000 connections",
-		path: "/large", busy: 1000, measure: measureLoad,
+		path: "/large", busy: 1000, rounds: 4, seconds: 3, alone: measureLoad,
 		contenders: append(slices.Clone(proxies), haproxyLargePipes), columns: loadColumns,
 		targets: []target{
 			cpuAtMost(0.75, graft, nginx, haproxy), cpuBeside(graft, haproxyLargePipes), memoryAtMost(80, graft), noFailures(graft),
@@ -41,15 +55,51 @@ var works = []work{
 	},
 	{
 		name: "idle", title: "10,000 idle client connections",
-		path: "/small", busy: 64, idle: 10_000, measure: measureIdle,
+		path: "/small", busy: 64, idle: 10_000, rounds: 3, alone: measureIdle,
 		contenders: proxies, columns: []column{rssColumn, peakColumn, failedColumn},
 		targets: []target{memoryAtMost(100, graft), noFailures(graft)},
 	},
 	{
+		// Alone, because a pause would let the comparisons catch up.
 		name: "shadow", title: "Shadowing and comparing every 1 KB JSON reply, 64 connections",
-		path: "/json", busy: 64, measure: measureLoad,
+		path: "/json", busy: 64, rounds: 5, seconds: 2, alone: measureLoad,
 		contenders: []contender{graftShadow, graft}, columns: append(slices.Clone(loadColumns), comparedColumn),
 		targets: []target{shadowCPUAtMost(2.5, graftShadow, graft), noFailures(graftShadow)},
+	},
+	{
+		name: "log", title: "An access log in a file, small replies, 64 connections",
+		path: "/small", busy: 64, rounds: 5, seconds: 2,
+		contenders: []contender{graftLog, graft}, columns: append(slices.Clone(costColumns), loggedColumn),
+		targets: []target{logCPUAtMost(1.10, graftLog, graft), noFailures(graftLog)},
+	},
+	{
+		// Lasting, and for 20 s in all, so that one table lives through a whole refresh.
+		name: "routes", title: "100,000 registered routes, each refreshed every 20 s, 64 connections",
+		path: "/small", busy: 64, manyHosts: true, rounds: 5, seconds: 4, lasting: true,
+		contenders: []contender{graftRoutes, graftOneRoute, graft}, columns: costColumns,
+		targets: []target{
+			loadedWithin(10, graftRoutes), memoryAddedAtMost(150, graftRoutes, graft),
+			onAverage(cpuAtMost(1.05, graftRoutes, graftOneRoute)), onAverage(cpuBeside(graftRoutes, graft)), noFailures(graftRoutes),
+		},
+	},
+	{
+		name: "tls", title: "HTTP/1.1 over TLS 1.3, small replies, 64 connections",
+		path: "/small", busy: 64, tls: true, rounds: 5, seconds: 2,
+		contenders: rivals, columns: costColumns,
+		targets: []target{cpuAtMost(1.1, graft, nginx), cpuBeside(graft, haproxy), noFailures(graft)},
+	},
+	{
+		name: "http2", title: "HTTP/2 over TLS 1.3, small replies, 8 connections of 8 streams",
+		path: "/small", busy: 64, streams: 8, tls: true, rounds: 5, seconds: 1,
+		contenders: rivals, columns: costColumns,
+		targets: []target{cpuBeside(graft, nginx), cpuBeside(graft, haproxy), noFailures(graft)},
+	},
+	{
+		// Last, and lasting, because it leaves the local ports in TIME_WAIT, where a new server cannot bind them.
+		name: "connect", title: "A new connection for each small reply, 64 at a time",
+		path: "/small", busy: 64, reconnects: true, rounds: 5, seconds: 1, lasting: true,
+		contenders: rivals, columns: costColumns,
+		targets: []target{cpuBeside(graft, nginx), cpuBeside(graft, haproxy), noFailures(graft)},
 	},
 }
 

@@ -27,9 +27,11 @@ want_python() {
 want() {
 	case $1 in
 	cc) want_debian cc build-essential ;; # The race detector links with cgo.
-	haproxy | shellcheck | wrk) want_debian "$1" "$1" ;;
+	haproxy | nats-server | shellcheck | wrk) want_debian "$1" "$1" ;;
+	h2load) want_debian h2load nghttp2-client ;;
 	nginx) want_debian nginx nginx-light ;;
 	perlcritic) want_debian perlcritic libperl-critic-perl ;;
+	promtool) want_debian promtool prometheus ;;
 	starlet) perl -MStarlet -e1 2>/dev/null || debian+=(starlet) ;;
 	gunicorn) want_python gunicorn 27.0.1 ;;
 	httpbin) want_python httpbin 0.10.4 ;;
@@ -65,7 +67,9 @@ install_debian() {
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@" >/dev/null
 	for package in "$@"; do
 		case $package in
-		nginx-light | haproxy) if have systemctl; then as_root systemctl -q disable "${package%-light}" || true; fi ;;
+		nginx-light | haproxy | nats-server | prometheus)
+			if have systemctl; then as_root systemctl -q disable "${package%-light}" || true; fi
+			;;
 		esac
 	done
 }

@@ -1,0 +1,6 @@
+listen: {{.Listen}}
+admin: {{.Admin}}
+data: data
+
+nats:
+  servers: [nats://{{.NATS}}]
