@@ -64,9 +64,31 @@ func Claim(dir string) (*Folder, error) {
 	return f, nil
 }
 
-// Release gives the folder up.
+// Inherit takes a data folder over from the gateway that passed on its Lock. Both hold the one lock, so the folder is
+// never without a gateway in the eyes of a command.
+func Inherit(dir string, lock *os.File) (*Folder, error) {
+	held, _ := lock.Stat()
+	wanted, _ := os.Stat(filepath.Join(dir, lockFile))
+	if !os.SameFile(held, wanted) {
+		return nil, errors.New("`data` has changed, and that takes a restart")
+	}
+	token, err := readToken(dir)
+	if err == nil && token == "" {
+		err = fmt.Errorf("%s is empty", filepath.Join(dir, tokenFile))
+	}
+	return &Folder{dir: dir, lock: lock, token: token}, err
+}
+
+// Lock returns the open file by which the folder is held, to be passed to a process that will Inherit it.
+func (f *Folder) Lock() *os.File { return f.lock }
+
+// Release gives up this process's hold on the folder, and leaves in place the word of any other. It can be repeated.
 func (f *Folder) Release() {
-	_ = os.Remove(filepath.Join(f.dir, addressFile))
+	var a addresses
+	path := filepath.Join(f.dir, addressFile)
+	if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, &a) == nil && a.PID == os.Getpid() {
+		_ = os.Remove(path)
+	}
 	_ = f.lock.Close()
 }
 

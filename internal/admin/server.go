@@ -4,7 +4,6 @@ package admin
 
 import (
 	"cmp"
-	"context"
 	"crypto/subtle"
 	"encoding/json"
 	"errors"
@@ -14,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,20 +21,29 @@ import (
 	"graft/internal/gateway"
 )
 
-// maxRequest bounds the body of a request to the API.
-const maxRequest = 1 << 20
+const (
+	// maxRequest bounds the body of a request to the API.
+	maxRequest    = 1 << 20
+	closePatience = 2 * time.Second
+)
 
 // Server is the admin port of a gateway.
 type Server struct {
 	listener net.Listener
 	http     *http.Server
 	gateway  *gateway.Gateway
+	folder   *Folder
 	log      *slog.Logger
+
+	served   chan struct{} // closed when no more connections are accepted
+	open     atomic.Int64  // connections
+	draining atomic.Bool
+	handover handover
+	process  processMetrics
 }
 
-// Start answers for a gateway, and leaves word in its folder of where. With no address, that is config.DefaultAdmin if
-// it is free, and any port on loopback if not.
-func Start(address string, g *gateway.Gateway, folder *Folder, log *slog.Logger) (*Server, error) {
+// Listen binds the admin port. With no address, that is config.DefaultAdmin if it is free, and any port on loopback if not.
+func Listen(address string) (net.Listener, error) {
 	l, err := net.Listen("tcp", cmp.Or(address, config.DefaultAdmin))
 	if address == "" && errors.Is(err, syscall.EADDRINUSE) {
 		l, err = net.Listen("tcp", "127.0.0.1:0")
@@ -42,18 +51,28 @@ func Start(address string, g *gateway.Gateway, folder *Folder, log *slog.Logger)
 	if err != nil {
 		return nil, fmt.Errorf("admin: %w", err)
 	}
-	s := &Server{listener: l, gateway: g, log: log}
+	return l, nil
+}
+
+// Start answers for a gateway on a listener, which it takes, and leaves word in its folder of where.
+func Start(l net.Listener, g *gateway.Gateway, folder *Folder, log *slog.Logger) (*Server, error) {
+	s := &Server{listener: l, gateway: g, folder: folder, log: log, served: make(chan struct{})}
 	s.http = &http.Server{
-		Handler:           s.handler(folder.token),
+		Handler: s.handler(folder.token), ConnState: s.track,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: 2 * time.Minute,
 		IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
-	if err := folder.publish(s.Address(), g.Addresses()); err != nil {
+	if err := s.publish(); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
-	go func() { _ = s.http.Serve(l) }()
+	go func() {
+		defer close(s.served)
+		_ = s.http.Serve(l)
+	}()
 	return s, nil
 }
+
+func (s *Server) publish() error { return s.folder.publish(s.Address(), s.gateway.Addresses()) }
 
 // Address returns the bound address.
 func (s *Server) Address() string { return s.listener.Addr().String() }
@@ -61,25 +80,51 @@ func (s *Server) Address() string { return s.listener.Addr().String() }
 func (s *Server) handler(token string) http.Handler {
 	api := http.NewServeMux()
 	for pattern, handle := range s.routes() {
-		api.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		api.Handle(pattern, s.handover.guard(pattern, func(w http.ResponseWriter, r *http.Request) {
 			result, err := handle(r)
 			reply(w, result, err)
-		})
+		}))
 	}
 	api.HandleFunc("GET /routes", s.registeredRoutes)
+	addProfiles(api)
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /health", s.health)
+	mux.Handle("GET /metrics", s.metrics())
 	mux.Handle("/", authorize(token, http.MaxBytesHandler(api, maxRequest)))
 	return mux
 }
 
-// Close lets the requests under way finish, for a moment, and releases the port.
+// Drain makes /health fail from now on. All else goes on working.
+func (s *Server) Drain() { s.draining.Store(true) }
+
+func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	if s.draining.Load() {
+		http.Error(w, "draining", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = io.WriteString(w, "ok\n")
+}
+
+func (s *Server) track(_ net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateNew:
+		s.open.Add(1)
+	case http.StateClosed, http.StateHijacked:
+		s.open.Add(-1)
+	}
+}
+
+// Close releases the port, and gives the connections that it has a moment to finish. http.Server.Shutdown would drop a
+// request that has been accepted and not yet read.
 func (s *Server) Close() {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	_ = s.http.Shutdown(ctx)
-	_ = s.http.Close()
 	_ = s.listener.Close()
+	<-s.served
+	s.http.SetKeepAlivesEnabled(false)
+	for end := time.Now().Add(closePatience); s.open.Load() > 0 && time.Now().Before(end); {
+		time.Sleep(5 * time.Millisecond)
+	}
+	_ = s.http.Close()
 }
 
 func authorize(token string, next http.Handler) http.Handler {

@@ -1,197 +1,190 @@
 package gateway
 
 import (
-	"errors"
-	"io"
-	"log/slog"
-	"os"
-	"strconv"
-	"sync"
+	"bytes"
+	"slices"
+	"sync/atomic"
 	"time"
 
+	"graft/internal/accesslog"
 	"graft/internal/config"
+	"graft/internal/migration"
 	"graft/internal/sock"
+	"graft/internal/trace"
 )
-
-const (
-	// maxUnwritten is how many bytes of lines may wait for a slow log. Further lines are dropped and counted.
-	maxUnwritten   = 8 << 20
-	accessInterval = 100 * time.Millisecond
-	// accessPatience is how long a stop waits for the last lines to be written.
-	accessPatience = 2 * time.Second
-)
-
-var errLogBlocked = errors.New("the log takes lines more slowly than they come")
-
-// accessLog writes a line of JSON for each request, from a goroutine of its own so that no request waits for it.
-type accessLog struct {
-	stdout  io.Writer
-	trouble trouble
-	stop    chan struct{}
-	done    chan struct{}
-
-	mu      sync.Mutex
-	lines   []byte
-	to      io.Writer
-	retired []*os.File // to be closed by the writer, which may be using one
-}
-
-// redirect sends further lines to a place from the configuration. A file is opened anew, so a reload follows rotation.
-func (a *accessLog) redirect(place string) error {
-	var to io.Writer
-	switch place {
-	case "":
-		return nil // requests under way may still have a line for the old place
-	case "stdout":
-		to = struct{ io.Writer }{a.stdout} // never taken for a file of ours
-	default:
-		f, err := os.OpenFile(place, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o640)
-		if err != nil {
-			return err
-		}
-		to = f
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if old, ok := a.to.(*os.File); ok {
-		a.retired = append(a.retired, old)
-	}
-	if a.to = to; a.stop == nil {
-		a.stop, a.done = make(chan struct{}), make(chan struct{})
-		go a.run()
-	}
-	return nil
-}
-
-func (a *accessLog) add(line []byte) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if len(a.lines)+len(line) > maxUnwritten {
-		a.trouble.note(errLogBlocked)
-		return
-	}
-	a.lines = append(a.lines, line...)
-}
-
-func (a *accessLog) run() {
-	defer close(a.done)
-	ticker := time.NewTicker(accessInterval)
-	defer ticker.Stop()
-	var lines []byte
-	for running := true; running; {
-		select {
-		case <-a.stop:
-			running = false
-		case <-ticker.C:
-		}
-		a.mu.Lock()
-		to, retired := a.to, a.retired
-		lines, a.lines, a.retired = a.lines, lines[:0], nil
-		a.mu.Unlock()
-		if len(lines) > 0 {
-			if _, err := to.Write(lines); err != nil {
-				a.trouble.note(err)
-			}
-		}
-		if last, ok := to.(*os.File); ok && !running {
-			retired = append(retired, last)
-		}
-		for _, f := range retired {
-			_ = f.Close()
-		}
-	}
-}
-
-func (a *accessLog) close(log *slog.Logger) {
-	if a.stop == nil {
-		return
-	}
-	close(a.stop)
-	select {
-	case <-a.done:
-	case <-time.After(accessPatience):
-		log.Warn("the access log is blocked, and its last lines are lost")
-	}
-}
-
-// logAccess is stage 9. The query is left out, since it often holds credentials.
-func (x *exchange) logAccess() {
-	b := time.Now().UTC().AppendFormat(append(x.line[:0], `{"time":"`...), "2006-01-02T15:04:05.000Z")
-	b = append(x.appendCaller(append(b, `","client":"`...)), '"')
-	b = appendText(append(b, `,"method":`...), x.request.Method)
-	b = appendText(append(b, `,"host":`...), x.request.Host)
-	if b = append(b, `,"path":`...); x.route != nil && x.route.Secret {
-		b = appendText(b, x.route.Path.String())
-	} else {
-		b = appendText(b, x.rawPath)
-	}
-	b = strconv.AppendInt(append(b, `,"status":`...), int64(x.status), 10)
-	b = strconv.AppendInt(append(b, `,"bytes":`...), x.size, 10)
-	b = strconv.AppendBool(append(b, `,"whole":`...), x.whole)
-	b = strconv.AppendFloat(append(b, `,"ms":`...), float64((sock.Now()-x.began).Microseconds())/1000, 'f', -1, 64)
-	if x.target != nil {
-		b = appendText(append(b, `,"upstream":`...), x.target.Settings().Name)
-	}
-	if x.side != "" {
-		b = appendText(append(b, `,"migration":`...), x.route.Migration.Name)
-		b = appendText(append(b, `,"side":`...), x.side)
-	}
-	x.line = append(b, "}\n"...)
-	x.gateway.observer.access.add(x.line)
-}
-
-// appendText appends a JSON string. Bytes that are not printable ASCII are percent-encoded, as they would be in a URL.
-func appendText[T string | []byte](b []byte, text T) []byte {
-	const hex = "0123456789ABCDEF"
-	b = append(b, '"')
-	for i := range len(text) {
-		switch c := text[i]; {
-		case c < ' ' || c > '~':
-			b = append(b, '%', hex[c>>4], hex[c&15])
-		case c == '"' || c == '\\':
-			b = append(b, '\\', c)
-		default:
-			b = append(b, c)
-		}
-	}
-	return append(b, '"')
-}
 
 // observer is the gateway's logs, metrics and traces.
-type observer struct{ access accessLog }
+type observer struct {
+	access  accesslog.Log
+	spans   trace.Exporter
+	metrics metrics
+	// wall is the time of day at zero on the clock of package sock, in Unix nanoseconds. It saves each request a reading,
+	// and is set again each second in case the time of day has been changed.
+	wall atomic.Int64
+	// secretPaths is set once any route has had a redacted segment.
+	secretPaths atomic.Bool
+
+	lostLines, lostSpans uint64 // as last reported by tickObserver
+}
 
 // observed is what an exchange keeps for them, from one request to the next.
 type observed struct {
 	began time.Duration
-	line  []byte
+	ids
+	counted   counted
+	formatter accesslog.Formatter
+	caller    []byte
 }
 
-// configure puts a configuration in force, at the start and on each reload. After an error nothing has changed.
+// configureObserver puts a configuration in force, at the start and on each reload. After an error nothing has changed.
+// A log or an exporter that is no longer wanted stays open, since requests under way may still have something for it.
 func (g *Gateway) configureObserver(c *config.Config) error {
-	g.observer.access.stdout = g.env.Stdout
-	return g.observer.access.redirect(c.AccessLog)
+	o := &g.observer
+	if err := g.openAccessLog(c); err != nil {
+		return err
+	}
+	if c.Tracing.OTLP != "" {
+		o.spans.Open(c.Tracing.OTLP, c.Tracing.Service)
+	}
+	if slices.ContainsFunc(c.Routes, func(r *config.Route) bool { return r.Secret }) {
+		o.secretPaths.Store(true)
+	}
+	o.setWall()
+	return nil
 }
 
-func (g *Gateway) closeObserver() { g.observer.access.close(g.log) }
+func (g *Gateway) openAccessLog(c *config.Config) error {
+	if c.AccessLog == "" {
+		return nil
+	}
+	return g.observer.access.Open(c.AccessLog, g.env.Stdout)
+}
+
+// ReopenLog opens the access log anew, as a successful Reload does, so that it follows a rotation.
+func (g *Gateway) ReopenLog() error { return g.openAccessLog(g.plan.Load().Config) }
+
+// Findings returns the set that stores the migrations' evidence, for handing it over to another process.
+func (g *Gateway) Findings() *migration.Set { return g.migrations }
+
+func (g *Gateway) closeObserver() {
+	if g.observer.access.Close() != nil {
+		g.log.Warn("the access log is blocked, and its last lines are lost")
+	}
+	g.observer.spans.Close()
+}
 
 // tickObserver is called once a second, off the path of requests.
 func (g *Gateway) tickObserver() {
-	g.observer.access.trouble.report(g.log, "access log lines were lost")
+	o := &g.observer
+	o.setWall()
+	report := func(text string, reported *uint64, dropped func() (uint64, error)) {
+		if count, last := dropped(); count > *reported {
+			g.log.Warn(text, "count", count-*reported, "last", last)
+			*reported = count
+		}
+	}
+	report("access log lines were lost", &o.lostLines, o.access.Dropped)
+	report("spans were lost", &o.lostSpans, o.spans.Dropped)
+}
+
+func (o *observer) setWall() {
+	// A thread that is held up between the two readings would put a second's worth of times out by as much.
+	for range 3 {
+		before := sock.Now()
+		wall := time.Now().UnixNano()
+		o.wall.Store(wall - int64(before))
+		if sock.Now()-before < 50*time.Microsecond {
+			return
+		}
+	}
 }
 
 // observeBegin is called when a request begins to arrive.
 func (x *exchange) observeBegin() {
-	if x.plan.AccessLog != "" {
-		x.began = sock.Now()
-	}
+	x.began = sock.Now()
+	x.ids.reset()
 }
-
-// observeRewrite is called once before a request is sent to any upstream, to add request ids and trace context.
-func (x *exchange) observeRewrite() {}
 
 // end is stage 9.
 func (x *exchange) end() {
+	took := sock.Now() - x.began
+	x.count(took)
 	if x.plan.AccessLog != "" {
-		x.logAccess()
+		x.logAccess(took)
 	}
+	if x.ids.recorded {
+		x.exportSpan(took)
+	}
+}
+
+func (x *exchange) beganAt() time.Time {
+	return time.Unix(0, x.gateway.observer.wall.Load()+int64(x.began))
+}
+
+// calledUpstream returns the name of the configured upstream that was called last, if one was.
+func (x *exchange) calledUpstream() string {
+	switch r := x.route; {
+	case r == nil || x.target == nil:
+	case x.target == x.plan.upstreams[r.To.Index]:
+		return r.To.Name
+	case r.Migration != nil && r.Migration.To != nil && x.target == x.plan.upstreams[r.Migration.To.Index]:
+		return r.Migration.To.Name
+	}
+	return ""
+}
+
+// movingName returns the name of the migration that chose a side, if one did.
+func (x *exchange) movingName() string {
+	if x.side == "" {
+		return ""
+	}
+	return x.route.Migration.Name
+}
+
+// logAccess leaves the query out, since it often holds credentials.
+func (x *exchange) logAccess(took time.Duration) {
+	req, format := &x.request, x.plan.AccessFormat
+	x.caller = x.appendCaller(x.caller[:0])
+	e := accesslog.Entry{
+		Began: x.beganAt(), Took: took, Client: x.caller, Peer: x.address, Port: x.port,
+		Method: req.Method, Host: req.Host, Path: x.rawPath, Protocol: x.protocol,
+		Status: x.status, Whole: x.whole, Sent: x.size,
+		Upstream: x.calledUpstream(), Migration: x.movingName(), Side: x.side, RequestID: x.ids.request,
+	}
+	if x.route != nil && x.route.Secret {
+		x.caller = append(x.caller, x.route.Path.String()...)
+		e.Path = x.caller[len(e.Client):]
+	}
+	if x.ids.traceparent != nil {
+		e.TraceID = trace.ID(x.ids.traceparent)
+	}
+	if format != accesslog.JSON {
+		e.Referer = harmlessReferer(req.Header.Get("Referer"), x.gateway.observer.secretPaths.Load())
+		e.UserAgent = req.Header.Get("User-Agent")
+	}
+	if format == accesslog.Gorouter {
+		e.ForwardedFor, e.ForwardedProto = req.Header.Get("X-Forwarded-For"), req.Header.Get("X-Forwarded-Proto")
+		if x.target != nil { // otherwise these may be left from an earlier request
+			e.Server, e.Received = x.call.Server(), x.upload.Size()
+		}
+	}
+	x.gateway.observer.access.Add(x.formatter.Line(format, &e))
+}
+
+// harmlessReferer cuts from a Referer what the log would not show of a request for that page.
+func harmlessReferer(url []byte, secretPaths bool) []byte {
+	for _, end := range [...]byte{'?', '#'} {
+		if i := bytes.IndexByte(url, end); i >= 0 {
+			url = url[:i]
+		}
+	}
+	_, rest, _ := bytes.Cut(url, []byte("://"))
+	authority, _, _ := bytes.Cut(rest, []byte("/"))
+	switch {
+	case bytes.IndexByte(authority, '@') >= 0, secretPaths && len(rest) == 0:
+		return nil
+	case secretPaths:
+		return url[:len(url)-len(rest)+len(authority)]
+	}
+	return url
 }

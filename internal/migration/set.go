@@ -1,6 +1,7 @@
 package migration
 
 import (
+	"cmp"
 	"log/slog"
 	"maps"
 	"slices"
@@ -19,6 +20,10 @@ type Set struct {
 	log   *slog.Logger
 	stop  chan struct{}
 	done  chan struct{}
+
+	syncing   sync.Mutex               // taken before mu
+	told      map[*Migration]*snapshot // what the store has been given, from HandOver on
+	succeeded bool                     // another process has taken over
 
 	mu         sync.Mutex
 	migrations map[string]*Migration // those that a reload removed stay, for the calls still under way
@@ -82,12 +87,24 @@ func (s *Set) run() {
 	}
 }
 
-func (s *Set) sync() error {
+func (s *Set) all() []*Migration {
 	s.mu.Lock()
-	migrations := slices.Collect(maps.Values(s.migrations))
-	s.mu.Unlock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.migrations))
+}
+
+func (s *Set) sync() (err error) {
+	s.syncing.Lock()
+	defer s.syncing.Unlock()
+	migrations := s.all()
 	if len(migrations) == 0 {
 		return nil
+	}
+	// Letters are read before states, so that none is from a period that has not yet begun here.
+	var letters []*letter
+	var unread error
+	if s.told == nil {
+		letters, unread = s.takeLetters()
 	}
 	states, err := s.store.States()
 	for _, m := range migrations {
@@ -96,12 +113,21 @@ func (s *Set) sync() error {
 			m.follow(state, m.Period().rules)
 			s.log.Info("stage changed in the store", "migration", m.name, "stage", state.Stage, "reason", state.Reason)
 		}
+		for _, l := range letters {
+			if l.Migration == m.name {
+				m.receive(l)
+			}
+		}
 		m.saving.Unlock()
 	}
 	for _, m := range migrations {
-		if err == nil {
+		switch {
+		case err != nil:
+		case s.told == nil:
 			err = m.Save()
+		case s.told[m] != nil:
+			err = s.post(m)
 		}
 	}
-	return err
+	return cmp.Or(err, unread)
 }
