@@ -36,6 +36,8 @@ type Config struct {
 	// Text is its YAML.
 	Text   []byte
 	Listen []string
+	// Listeners has an entry for each address in Listen.
+	Listeners []Listener
 	// Admin is "" if it was not set: DefaultAdmin is then used if it is free, and any free port if not.
 	Admin string
 	Data  string
@@ -77,6 +79,8 @@ type Upstream struct {
 	Index int
 	// ExtraCalls is how many extra calls may be in flight to each server; 0 leaves that to the side it is on.
 	ExtraCalls int
+	// Fingerprint is equal for two upstreams that are configured alike.
+	Fingerprint string
 	// Registered is the URI whose registered endpoints are its servers, or "".
 	Registered string
 }

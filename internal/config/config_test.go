@@ -20,7 +20,8 @@ timeouts: {header: 1s, client: 2s, idle: 3s, upstream: 4s, stream: 5h, stop: 6 s
 
 upstreams:
   monolith: [http://127.0.0.1:5000, unix:/run/app.sock, unix:app.sock, "app.internal:81/", "http://[::1]"]
-  prices: {servers: [http://127.0.0.1:6000], balance: round-robin, max_connections: 4, keepalive: false,
+  prices: {servers: [http://127.0.0.1:6000], balance: least-connections, health: /healthz, protocol: http2,
+    max_requests: 9, retry_budget: 5%, max_connections: 4, keepalive: false,
     idle_timeout: 1m, connect_timeout: 2s, extra_calls: 3}
 
 routes:
@@ -54,7 +55,8 @@ redact: [{path: $..card}, {header: X-Key}, {query: token}, {segment: id}]
 func describe(c *Config) string {
 	text := fmt.Sprintln(c.Listen, c.Admin, c.Data, c.AccessLog, c.Forwarded, c.Timeouts)
 	for _, u := range c.Upstreams {
-		text += fmt.Sprintln(*u)
+		text += fmt.Sprintln(u.Name, u.Servers, u.MaxConnections, u.KeepAlive, u.IdleTimeout, u.ConnectTimeout, u.ExtraCalls,
+			u.LeastConnections, u.MaxRequests, u.RetryBudget, u.Health.Path, u.Health.Interval, u.Servers[0].HTTP2)
 	}
 	for _, r := range c.Routes {
 		text += fmt.Sprintln(r.Rule, r.To.Name, r.Migration != nil, r.Strip, r.Effect, r.Timeout, r.Secret)
@@ -66,8 +68,8 @@ func describe(c *Config) string {
 }
 
 const fullDescribed = `[127.0.0.1:8080 :8090] 127.0.0.1:8081 etc/state  {[10.0.0.0/8 ::1/128] false} {1s 2s 3s 4s 5h0m0s 0s 6s}
-{{monolith [http://127.0.0.1:5000 unix:/run/app.sock unix:etc/app.sock http://app.internal:81 http://[::1]:80] 0 true 1.5s 5s} 0 0}
-{{prices [http://127.0.0.1:6000] 4 false 1m0s 2s} 1 3}
+monolith [http://127.0.0.1:5000 unix:/run/app.sock unix:etc/app.sock http://app.internal:81 http://[::1]:80] 0 true 1.5s 5s 0 false 0 0  0s false
+prices [http://127.0.0.1:6000] 4 false 1m0s 2s 3 true 9 500 /healthz 2s true
 { / false []} monolith false 0 0 4s false
 { /prices/{id} false [GET POST]} monolith true 0 1 1m30s true
 {shop.example.com /v1/prices/{id} true []} prices false 1 0 4s true
@@ -104,9 +106,16 @@ func TestJSON(t *testing.T) {
 func TestMistakes(t *testing.T) {
 	const up = "upstreams: {app: http://h:1}\n"
 	for text, want := range map[string]string{
-		"":                                                     "1: the file is empty",
-		"```yaml\ndata: a":                                     "1: this line is Markdown",
-		"data:\u00a0a\nadmin: b":                               "2: this line or the one before has a no-break space",
+		"":                       "1: the file is empty",
+		"```yaml\ndata: a":       "1: this line is Markdown",
+		"data:\u00a0a\nadmin: b": "2: this line or the one before has a no-break space",
+		"listen: {address: ':1', tls: {cert: a}}":             "1: a certificate needs `key`",
+		"listen: {address: ':1', tls: {}}":                    "1: tls needs `cert` and `key`",
+		"listen: {address: ':1', tls: }":                      "1: tls is empty",
+		"listen: {address: ':1', tls: {cert: a, key: b}}":     "1: the certificate a with the key b: open a:",
+		"listen: {address: ':1', proxy_protocol: true}":       `1: proxy_protocol: "true" is neither an IP address`,
+		"upstreams: {a: {servers: h, tls: {insecure: true}}}": "1: upstream \"a\" has `tls`, and a server that is not https://",
+		"upstreams: {a: {servers: h, health: healthz}}":       `1: health: "healthz" is not a path`,
 		"- a":                                                  "1: the file must be a mapping of keys, not a list",
 		"data: a\n---\ndata: b":                                "3: a second YAML document",
 		"data: a\nupsteams: {}":                                `2: unknown key "upsteams": did you mean "upstreams"?`,
@@ -124,7 +133,7 @@ func TestMistakes(t *testing.T) {
 		"admin: 127.0.0.1:8080":                                "1: admin and listen cannot both be",
 		"forwarded: {trusted: lb}":                             `1: trusted: "lb" is neither an IP address nor a network`,
 		"upstreams: {a: }":                                     `1: upstream "a" has no servers`,
-		"upstreams: {a: https://h}":                            "1: a: server \"https://h\": only http:// and unix:",
+		"upstreams: {a: ftp://h}":                              "1: a: server \"ftp://h\": only http://, https:// and unix:",
 		"upstreams: {a: http://h/api}":                         "1: a: server \"http://h/api\" cannot have a path",
 		"upstreams: {a: 'http://u:p@h'}":                       "1: a: a server's address cannot hold a user",
 		"upstreams: {a: 5000}":                                 `1: a: "5000" is not a server`,

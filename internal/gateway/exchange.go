@@ -21,6 +21,8 @@ type client interface {
 	message.Sink
 	// StopReading makes a wait for the request's body fail.
 	StopReading()
+	// ReadsOn reports whether the request's body can go on arriving after the response has ended.
+	ReadsOn() bool
 	// SetTimeout changes the limit on the caller's silence for the rest of the exchange.
 	SetTimeout(time.Duration)
 	// Socket returns the socket that takes a body of known length as it is, or nil if the protocol frames it.
@@ -69,9 +71,14 @@ type outcome struct {
 	side    string // "" unless the route is moving
 }
 
+// attach makes c the connection of the requests that follow.
+func (x *exchange) attach(c *conn) {
+	x.peer, x.port, x.address, x.secure = c.peer.Addr(), c.peer.Port(), c.address, c.Secure()
+}
+
 func (x *exchange) begin() {
 	x.plan, x.route, x.target, x.outcome = x.gateway.plan.Load(), nil, nil, outcome{}
-	x.trusted, x.forwardedFor = x.trusts(x.peer), x.forwardedFor[:0]
+	x.trusted, x.forwardedFor = within(x.plan.Forwarded.Trusted, x.peer), x.forwardedFor[:0]
 	x.registered = registeredCall{}
 	x.observeBegin()
 }

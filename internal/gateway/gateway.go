@@ -1,7 +1,8 @@
 // Package gateway has the listeners and the life of a request:
 //
 //  1. Accept. A connection waits for its next request with no goroutine and no buffer (server.go, workers.go).
-//  2. Decode. A worker reads the head into the neutral message (http1.go). No later stage knows the protocol.
+//  2. Decode. A worker reads any PROXY header and TLS handshake (greet.go), and the head into the neutral message
+//     (http1.go, http2.go). No later stage knows the protocol.
 //  3. Route. The current plan gives the route (exchange.go, plan.go).
 //  4. Rewrite. Forwarding headers are set, marks removed and the prefix stripped (rewrite.go).
 //  5. Choose. On a moving route, the stage and the caller's key pick the side (side.go).
@@ -169,6 +170,9 @@ func (g *Gateway) keepHouse() {
 			g.trim()
 		}
 		g.tickObserver()
+		for _, id := range g.plan.Load().identities {
+			id.refresh(g.log)
+		}
 		g.server.trouble.report(g.log, "connections were turned away")
 		for _, u := range g.plan.Load().upstreams {
 			u.trouble.report(g.log, "requests failed", "upstream", u.Settings().Name)

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -52,13 +53,26 @@ func (h *http1) do(c *conn) (fit bool) {
 			x.gateway.log.Error("a request panicked; please report this", "cause", cause, "stack", string(debug.Stack()))
 		}
 	}()
-	h.conn, x.peer, x.address = c, c.Peer().Addr(), c.address
+	if !c.greeted {
+		switch p := x.gateway.plan.Load(); {
+		case !c.greet(p):
+			c.close()
+			return true
+		case c.Protocol() == "h2":
+			c.serveHTTP2(p, nil)
+			return true
+		}
+	}
+	h.conn = c
+	x.attach(c)
 	h.reader.Reset(c.Conn)
 	h.Reset(c.Conn)
 	for {
 		arrived, err := h.reader.Poll()
 		if err != nil || arrived && !h.request() {
-			c.close()
+			if c.http2.Load() == nil {
+				c.close()
+			}
 			break
 		}
 		if h.reader.Buffered() == 0 && c.idle() {
@@ -75,8 +89,15 @@ func (h *http1) request() bool {
 	x.begin()
 	c.SetBudget(x.plan.Timeouts.Header)
 	err := h.reader.ReadRequest(&x.request)
+	if errors.Is(err, h1.ErrHTTP2) && !c.Secure() && !x.plan.Listeners[c.listener].HTTP1Only {
+		read := append(bytes.Clone(x.request.Storage), h.reader.Unread()...)
+		c.serveHTTP2(x.plan, read)
+		return false
+	}
 	c.SetTimeout(x.plan.Timeouts.Client)
-	h.last, h.unframed = false, false
+	if h.last, h.unframed, x.protocol = false, false, "HTTP/1.1"; x.request.Old {
+		x.protocol = "HTTP/1.0"
+	}
 	if err != nil {
 		x.refuseMalformed(err)
 		x.end()
@@ -98,6 +119,8 @@ func (h *http1) request() bool {
 		return true
 	case !x.request.Close || h.reader.Buffered() > 0 || !c.Quiet(false):
 		h.linger()
+	case c.Secure():
+		c.CloseWrite() // tells the client that nothing was cut off
 	}
 	return false
 }
@@ -132,6 +155,9 @@ func (h *http1) Respond(resp *message.Response, last bool) {
 
 // StopReading implements client.
 func (h *http1) StopReading() { h.conn.Expire() }
+
+// ReadsOn implements client.
+func (*http1) ReadsOn() bool { return true }
 
 // SetTimeout implements client.
 func (h *http1) SetTimeout(d time.Duration) { h.conn.SetTimeout(d) }

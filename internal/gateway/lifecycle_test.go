@@ -75,6 +75,20 @@ func TestStopFinishesWhatIsUnderWay(t *testing.T) {
 	l.serverIsClosed()
 }
 
+// The response began before the stop, so it could not announce the close.
+func TestStopAnswersTheRequestThatFollowsALongOne(t *testing.T) {
+	l := newLine(t, "")
+	idle := l.dial()
+	l.request(get)
+	l.respond("HTTP/1.1 200 OK\nContent-Length: 2\n\no")
+	go l.stop()
+	idle.expectEnd()
+	l.respond("k")
+	time.Sleep(40 * time.Millisecond)
+	l.request(post)
+	l.down(ok, "HTTP/1.1 200 OK\nContent-Length: 2\nConnection: close\n\nok")
+}
+
 func TestStopCutsOffAfterItsTimeout(t *testing.T) {
 	l := newLine(t, "timeouts: {stop: 100ms}")
 	tunnel := &line{rig: l.rig, client: l.dial(), origin: l.origin}

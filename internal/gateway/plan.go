@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
 
 	"graft/internal/config"
@@ -16,17 +15,18 @@ import (
 // with, and a reload makes a new one that shares whatever has stayed the same.
 type plan struct {
 	*config.Config
-	upstreams  []*target // by Upstream.Index
-	migrations []*moving // by Migration.Index
-	marks      []string  // of all migrations
+	upstreams  []*target   // by Upstream.Index
+	migrations []*moving   // by Migration.Index
+	identities []*identity // by listener
+	marks      []string    // of all migrations
 }
 
 // target is an upstream: the pool that clients' requests use, and apart from it a lane of extra calls for each side
 // that the upstream can be on.
 type target struct {
 	*upstream.Pool
-	extraCalls int
-	lanes      [2]*lane
+	fingerprint string
+	lanes       [2]*lane
 
 	trouble, extraTrouble trouble
 }
@@ -59,6 +59,9 @@ func (g *Gateway) newPlan(c *config.Config, old *plan) (p *plan, err error) {
 		}
 		p.migrations = append(p.migrations, m)
 	}
+	for i := range c.Listeners {
+		p.identities = append(p.identities, newIdentity(&c.Listeners[i]))
+	}
 	for _, u := range c.Upstreams {
 		p.upstreams = append(p.upstreams, g.target(u, old))
 	}
@@ -67,13 +70,24 @@ func (g *Gateway) newPlan(c *config.Config, old *plan) (p *plan, err error) {
 
 func (g *Gateway) target(u *config.Upstream, old *plan) *target {
 	for _, t := range old.upstreams {
-		if t.extraCalls == u.ExtraCalls && reflect.DeepEqual(t.Settings(), &u.Settings) {
+		if t.fingerprint == u.Fingerprint {
 			return t
 		}
 	}
-	t := &target{Pool: upstream.NewPool(u.Settings), extraCalls: u.ExtraCalls}
+	settings := u.Settings
+	if u.Registered != "" {
+		settings.Source = g.registered.source(u.Registered)
+	}
+	settings.Health.Changed = func(server string, cause error) {
+		if cause != nil {
+			g.log.Warn("a server fails its health check", "upstream", u.Name, "server", server, "error", cause)
+		} else {
+			g.log.Info("a server passes its health check again", "upstream", u.Name, "server", server)
+		}
+	}
+	t := &target{Pool: upstream.NewPool(settings), fingerprint: u.Fingerprint}
 	for _, side := range []stage.Side{stage.LegacySide, stage.GoSide} {
-		t.lanes[side] = newLane(&g.comparing, u, side, &t.extraTrouble)
+		t.lanes[side] = newLane(&g.comparing, u, *t.Settings(), side, &t.extraTrouble)
 	}
 	return t
 }

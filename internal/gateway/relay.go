@@ -17,9 +17,14 @@ func (x *exchange) relay() error {
 	unwanted := x.request.Length != 0 && (resp.Status >= 300 || resp.Close)
 	x.client.Respond(resp, unwanted && !x.upload.Read())
 	x.status = resp.Status
-	if resp.Length == message.Unknown && isEventStream(resp.Header) {
-		x.call.SetTimeout(x.plan.Timeouts.Stream)
-		x.dropPair(migration.SkipStream)
+	if resp.Length == message.Unknown {
+		kind := resp.Header.Get("Content-Type")
+		if hasPrefixFold(kind, eventsType) {
+			x.dropPair(migration.SkipStream)
+		}
+		if hasPrefixFold(kind, eventsType) || hasPrefixFold(kind, grpcType) {
+			x.call.SetTimeout(x.plan.Timeouts.Stream)
+		}
 	}
 	if x.pair != nil {
 		x.pair.answer().Reset(resp)
@@ -32,7 +37,7 @@ func (x *exchange) relay() error {
 		return err
 	}
 	x.whole = true
-	if !unwanted {
+	if !unwanted && x.client.ReadsOn() {
 		x.upload.Wait()
 	}
 	return nil
@@ -74,8 +79,12 @@ func (x *exchange) copyBody() error {
 	}
 }
 
-func isEventStream(h message.Header) bool {
-	const mediaType = "text/event-stream"
-	value := h.Get("Content-Type")
-	return message.EqualFold(value[:min(len(value), len(mediaType))], mediaType)
+// The media types of streams that may be silent for long.
+const (
+	eventsType = "text/event-stream"
+	grpcType   = "application/grpc"
+)
+
+func hasPrefixFold(text []byte, prefix string) bool {
+	return message.EqualFold(text[:min(len(text), len(prefix))], prefix)
 }

@@ -85,15 +85,6 @@ func (x *exchange) forward() {
 	x.request.Header = h
 }
 
-func (x *exchange) trusts(ip netip.Addr) bool {
-	for _, network := range x.plan.Forwarded.Trusted {
-		if network.Contains(ip) {
-			return true
-		}
-	}
-	return false
-}
-
 // appendCaller appends the client's address: the last in X-Forwarded-For that is not a trusted proxy's. Those before
 // it are the client's own word.
 func (x *exchange) appendCaller(to []byte) []byte {
@@ -101,7 +92,7 @@ func (x *exchange) appendCaller(to []byte) []byte {
 		return append(to, x.address...)
 	}
 	caller := x.peer
-	for chain := x.forwardedFor; len(chain) > 0 && x.trusts(caller); {
+	for chain := x.forwardedFor; len(chain) > 0 && within(x.plan.Forwarded.Trusted, caller); {
 		comma := bytes.LastIndexByte(chain, ',')
 		ip, ok := parseHop(message.Trim(chain[comma+1:]))
 		if !ok {

@@ -41,6 +41,7 @@ type rig struct {
 	*gateway.Gateway
 	t      *testing.T
 	dir    string
+	scheme string
 	stdout *lockedBuffer
 	log    *lockedBuffer
 	stop   func()
@@ -50,7 +51,7 @@ type rig struct {
 // start runs a gateway on a configuration, written as for Sprintf.
 func start(t *testing.T, yaml string, args ...any) *rig {
 	t.Helper()
-	r := &rig{t: t, dir: t.TempDir(), stdout: new(lockedBuffer), log: new(lockedBuffer)}
+	r := &rig{t: t, dir: t.TempDir(), scheme: "http", stdout: new(lockedBuffer), log: new(lockedBuffer)}
 	c := r.parse(yaml, args...)
 	s, err := store.Open(c.Data)
 	must(t, err)
@@ -74,12 +75,16 @@ func start(t *testing.T, yaml string, args ...any) *rig {
 
 func (r *rig) parse(yaml string, args ...any) *config.Config {
 	r.t.Helper()
-	c, err := config.Parse(filepath.Join(r.dir, "graft.yaml"), fmt.Appendf(nil, "listen: 127.0.0.1:0\n"+yaml, args...))
+	text := fmt.Appendf(nil, yaml, args...)
+	if !strings.HasPrefix(yaml, "listen:") {
+		text = append([]byte("listen: 127.0.0.1:0\n"), text...)
+	}
+	c, err := config.Parse(filepath.Join(r.dir, "graft.yaml"), text)
 	must(r.t, err)
 	return c
 }
 
-func (r *rig) url() string { return "http://" + r.Addresses()[0] }
+func (r *rig) url() string { return r.scheme + "://" + r.Addresses()[0] }
 
 func (r *rig) dial() *peer {
 	r.t.Helper()

@@ -2,9 +2,12 @@ package gateway
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -16,7 +19,7 @@ import (
 )
 
 const (
-	// stopGrace is how long an idle connection stays open once a stop begins. A request that was already on the wire
+	// stopGrace is how long an idle connection stays open once a stop has begun. A request that was already on the wire
 	// is then answered, with notice that the connection ends, instead of being lost to the close.
 	stopGrace = 250 * time.Millisecond
 	// acceptPause follows a failed accept, which usually means that descriptors have run out.
@@ -29,7 +32,9 @@ const (
 type server struct {
 	gateway   *Gateway
 	listeners []*sock.Listener
+	tls       []*tls.Config // by listener
 	accepting sync.WaitGroup
+	streams   sync.WaitGroup // requests over HTTP/2, which can outlast their connection
 	limit     int
 	stopping  atomic.Bool
 	trouble   trouble
@@ -41,12 +46,16 @@ type server struct {
 // conn is a client's connection.
 type conn struct {
 	*sock.Conn
-	server *server
-	// address is the peer's, as text.
-	address []byte
+	server   *server
+	listener int
+	greeted  bool
+	peer     netip.AddrPort // the client that a PROXY header named, or else the socket's
+	address  []byte         // peer's, as text
+	http2    atomic.Pointer[http.Server]
 
 	mu       sync.Mutex
-	exchange *exchange // of the worker that is serving it, if one is
+	exchange *exchange // of the worker that is serving it over HTTP/1, if one is
+	broken   bool
 }
 
 func (s *server) listen(g *Gateway, addresses []string) error {
@@ -57,13 +66,13 @@ func (s *server) listen(g *Gateway, addresses []string) error {
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil {
 		s.limit = int(min(files.Cur/4*3, maxConnections))
 	}
-	for _, address := range addresses {
+	for i, address := range addresses {
 		l, err := sock.Listen(address, g.env.Listen)
 		if err != nil {
 			s.closeListeners()
 			return err
 		}
-		s.listeners = append(s.listeners, l)
+		s.listeners, s.tls = append(s.listeners, l), append(s.tls, g.lasting(i))
 	}
 	return nil
 }
@@ -82,12 +91,12 @@ func (s *server) closeListeners() {
 }
 
 func (s *server) start() {
-	for _, l := range s.listeners {
-		s.accepting.Go(func() { s.accept(l) })
+	for i, l := range s.listeners {
+		s.accepting.Go(func() { s.accept(l, i) })
 	}
 }
 
-func (s *server) accept(l *sock.Listener) {
+func (s *server) accept(l *sock.Listener, listener int) {
 	defer l.Close()
 	for afterStop := 0; afterStop < syscall.SOMAXCONN; { // a stop takes what is queued, not all that keeps coming
 		socket, err := l.Accept()
@@ -96,7 +105,7 @@ func (s *server) accept(l *sock.Listener) {
 		}
 		switch {
 		case err == nil:
-			s.admit(socket)
+			s.admit(socket, listener)
 		case errors.Is(err, os.ErrDeadlineExceeded), afterStop > 0:
 			return
 		default:
@@ -108,8 +117,8 @@ func (s *server) accept(l *sock.Listener) {
 
 const tooManyConnections = "HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
-func (s *server) admit(socket *sock.Conn) {
-	c := &conn{Conn: socket, server: s, address: socket.Peer().Addr().AppendTo(nil)}
+func (s *server) admit(socket *sock.Conn, listener int) {
+	c := &conn{Conn: socket, server: s, listener: listener, peer: socket.Peer(), address: socket.Peer().Addr().AppendTo(nil)}
 	s.mu.Lock()
 	full := len(s.conns) >= s.limit
 	if !full {
@@ -123,10 +132,23 @@ func (s *server) admit(socket *sock.Conn) {
 		_ = socket.Close()
 		return
 	}
-	c.OnBreak((*breakage)(c))
+	if c.OnBreak((*breakage)(c)) {
+		c.close()
+		return
+	}
 	if !c.idle() {
 		c.Wake()
 	}
+}
+
+// admitStream counts a request over HTTP/2, unless its connection has closed with all the others.
+func (s *server) admitStream() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.conns) > 0 {
+		s.streams.Add(1)
+	}
+	return len(s.conns) > 0
 }
 
 // idle leaves c to wait for its next request. It reports false if that may have come already.
@@ -140,8 +162,10 @@ func (c *conn) Wake() { c.server.gateway.workers.dispatch(c) }
 
 func (c *conn) setExchange(x *exchange) {
 	c.mu.Lock()
-	c.exchange = x
-	c.mu.Unlock()
+	defer c.mu.Unlock()
+	if c.exchange = x; x != nil && c.broken {
+		x.call.Cancel()
+	}
 }
 
 func (c *conn) close() {
@@ -158,7 +182,7 @@ type breakage conn
 func (b *breakage) Wake() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.exchange != nil {
+	if b.broken = true; b.exchange != nil {
 		b.exchange.call.Cancel()
 	}
 }
@@ -172,17 +196,18 @@ func (s *server) stop(ctx context.Context, grace time.Duration) (cut int) {
 		l.Drain()
 	}
 	s.accepting.Wait()
-	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+	for start := time.Now(); ; time.Sleep(min(10*time.Millisecond+time.Since(start)/20, stopGrace)) {
 		s.mu.Lock()
 		conns := slices.Collect(maps.Keys(s.conns))
 		s.mu.Unlock()
 		if len(conns) == 0 {
+			s.streams.Wait()
 			return cut
 		}
 		late, busy := ctx.Err() != nil, 0
 		for _, c := range conns {
-			switch {
-			case (late || time.Since(start) > grace) && c.Unpark():
+			switch c.goAway(); {
+			case (late || min(time.Since(start), c.Parked()) > grace) && c.Unpark():
 				if late || c.Quiet(true) {
 					c.close()
 				} else {

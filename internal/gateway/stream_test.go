@@ -45,6 +45,7 @@ func TestBothWaysAtOnce(t *testing.T) {
 	l.respond("0\n\n")
 	l.request("4\nmore\n")
 	l.request("0\nA: b\n\n")
+	l.serverIsClosed() // it may not have read that, and would take it for a request
 	l.again()
 }
 
@@ -101,6 +102,31 @@ func TestSlowReaderOutlastsTimeouts(t *testing.T) {
 	}
 	_, err := l.client.Discard(size - 100*16<<10)
 	must(t, err)
+}
+
+// A steady reader finds the kernel's queue at the same depth a timeout after each refill.
+func TestSteadyReadersOutlastTimeouts(t *testing.T) {
+	t.Parallel()
+	const size = 8 << 20
+	r := start(t, bare+"timeouts: {client: 1s}", serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", fmt.Sprint(size))
+		_, _ = io.CopyN(w, noise(1), size)
+	}))
+	together(4, func(i int) {
+		resp, err := r.client.Get(r.url())
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer resp.Body.Close()
+		for range 250 {
+			time.Sleep(20 * time.Millisecond)
+			_, _ = io.CopyN(io.Discard, resp.Body, int64(17+3*i)<<10)
+		}
+		if _, err := io.Copy(io.Discard, resp.Body); err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 func TestTimeouts(t *testing.T) {

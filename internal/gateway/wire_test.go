@@ -1,7 +1,9 @@
 package gateway_test
 
 import (
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -176,6 +178,9 @@ func TestBadRequestNeverReachesUpstream(t *testing.T) {
 		post + "A: b\n Transfer-Encoding: chunked\n\n":                  400,
 		post + "A: b\rTransfer-Encoding: chunked\n\n":                   400,
 		post + "A: \x00\n\n":                                            400,
+		post + "Content_Length: 0\nContent-Length: 1\n\na":              400,
+		post + "transfer_encoding: chunked\n\n":                         400,
+		"GET /admin#/../x HTTP/1.1\nHost: h\n\n":                        400,
 		post + ": a\n\n":                                                400,
 		post + "no colon\n\n":                                           400,
 		post + "Host: other\n\n":                                        400,
@@ -196,7 +201,7 @@ func TestBadRequestNeverReachesUpstream(t *testing.T) {
 		"GET /\n":                                  400,
 		"\x16\x03\x01\x02\x00\x01":                 400,
 		"CONNECT h:443 HTTP/1.1\nHost: h\n\n":      501,
-		"PRI * HTTP/2.0\n\nSM\n\n":                 505,
+		"GET / HTTP/3.0\nHost: h\n\n":              505,
 		"GET /" + strings.Repeat("a", 33<<10):      414,
 		post + "A: " + strings.Repeat("a", 1e6):    431,
 		post + strings.Repeat("A:\n", 5000) + "\n": 431,
@@ -352,6 +357,24 @@ func TestClientThatResetsFreesTheUpstream(t *testing.T) {
 	l.request(get)
 	l.client.reset()
 	l.serverIsClosed()
+}
+
+func TestClientThatResetsAtOnceFreesTheUpstream(t *testing.T) {
+	t.Parallel()
+	var waiting atomic.Int64
+	r := start(t, bare, serve(t, func(_ http.ResponseWriter, req *http.Request) {
+		if waiting.Add(1); req.URL.Path == "/" {
+			<-req.Context().Done()
+		}
+		waiting.Add(-1)
+	}))
+	for range 100 {
+		c := r.dial()
+		c.send(get)
+		c.reset()
+	}
+	r.get("/after")
+	eventually(t, "no request is left waiting", func() bool { return waiting.Load() == 0 })
 }
 
 func TestRequestCutShortIsNotCompleted(t *testing.T) {

@@ -190,8 +190,12 @@ func (r *Reader) readTrailer() (err error) {
 	if b.trailer, err = parseFields(b.trailer, b.storage, false); err != nil {
 		return err
 	}
-	// A recipient that merges trailers into the head must not find framing or routing there (RFC 9110, section 6.5.1).
-	b.trailer = b.trailer.Delete(func(f *message.Field) bool { return roleOf(f.Name) != endToEnd || disguised(f) })
-	b.position = ended
+	b.trailer, b.position = CleanTrailer(b.trailer), ended
 	return nil
+}
+
+// CleanTrailer removes the fields of framing and routing, which a recipient that merges a trailer into the head must not
+// find there (RFC 9110, section 6.5.1).
+func CleanTrailer(trailer message.Header) message.Header {
+	return trailer.Delete(func(f *message.Field) bool { return roleOf(f.Name) != endToEnd || disguised(f) })
 }
