@@ -1,8 +1,8 @@
 package config
 
 import (
+	"cmp"
 	"crypto/sha256"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -110,15 +110,23 @@ func (d *decoder) natsTLS(r *registry.Settings, key string, n *node) {
 		parsed(d, &r.TLS, parseBool)(key, n)
 		return
 	}
-	files := d.natsFiles(n)
-	r.TLS, r.CA, r.Cert, r.Key = true, files.ca, files.cert, files.key
+	r.TLS = true
+	authorities := func(file string) (string, error) {
+		text, err := os.ReadFile(d.path(file))
+		if err == nil && !x509.NewCertPool().AppendCertsFromPEM(text) {
+			err = fmt.Errorf("%s holds no certificate in PEM", d.path(file))
+		}
+		return d.path(file), err
+	}
+	if p := d.keyPair(n, keys{"ca": parsed(d, &r.CA, authorities)}); p != nil {
+		r.Cert, r.Key = p.CertFile, p.KeyFile
+	}
 }
 
 func (d *decoder) natsEndpoints(s *NATS, n *node) {
-	e := &s.Endpoints
-	var files natsFiles
+	e, seen := &s.Endpoints, sha256.New()
 	d.fields(n, "endpoints", keys{
-		"tls":             func(_ string, n *node) { files = d.natsFiles(n) },
+		"tls":             func(_ string, n *node) { e.TLS = d.clientTLS(n, seen) },
 		"max_requests":    parsed(d, &e.MaxRequests, parseCount),
 		"attempts":        parsed(d, &s.Attempts, parseCount),
 		"keepalive":       parsed(d, &e.KeepAlive, parseBool),
@@ -126,48 +134,12 @@ func (d *decoder) natsEndpoints(s *NATS, n *node) {
 		"connect_timeout": parsed(d, &e.ConnectTimeout, parseDuration),
 		"h2c":             parsed(d, &s.Registry.H2C, parseBool),
 	})
-	e.TLS = files.config
-	s.EndpointsID = fmt.Sprint(e.MaxRequests, e.KeepAlive, e.IdleTimeout, e.ConnectTimeout, files.digest)
+	fmt.Fprintf(seen, "%#v", n.plain())
+	s.EndpointsID = string(seen.Sum(nil))
 }
 
-// natsFiles is a `tls` mapping: its paths, and what they held.
-type natsFiles struct {
-	ca, cert, key string
-	config        *tls.Config
-	digest        [sha256.Size]byte
-}
-
-func (d *decoder) natsFiles(n *node) natsFiles {
-	f := natsFiles{config: new(tls.Config)}
-	var ca, cert, key []byte
-	file := func(path *string, content *[]byte) func(string, *node) {
-		return parsed(d, path, func(text string) (_ string, err error) {
-			*content, err = os.ReadFile(d.path(text))
-			return d.path(text), err
-		})
-	}
-	problems := len(d.problems)
-	d.fields(n, "tls", keys{"ca": file(&f.ca, &ca), "cert": file(&f.cert, &cert), "key": file(&f.key, &key)})
-	if len(d.problems) > problems {
-		return f
-	}
-	if f.ca != "" {
-		if f.config.RootCAs = x509.NewCertPool(); !f.config.RootCAs.AppendCertsFromPEM(ca) {
-			d.fail(n, "%s has no certificate in PEM", f.ca)
-		}
-	}
-	if (f.cert == "") != (f.key == "") {
-		d.fail(n, "tls needs both `cert` and `key`, or neither")
-	} else if f.cert != "" {
-		pair, err := tls.X509KeyPair(cert, key)
-		d.check(n, err)
-		f.config.Certificates = []tls.Certificate{pair}
-	}
-	f.digest = sha256.Sum256(append(ca, cert...))
-	return f
-}
-
-// registered returns the reader of an upstream's `registered` key.
+// registered returns the reader of an upstream's `registered` key. With no `tls` of its own, the upstream takes that of
+// the registered endpoints.
 func (d *decoder) registered(c *Config, u *Upstream) func(string, *node) {
 	return parsed(d, &u.Registered, func(uri string) (string, error) {
 		switch {
@@ -176,6 +148,7 @@ func (d *decoder) registered(c *Config, u *Upstream) func(string, *node) {
 		case strings.Contains(uri, "://"):
 			return "", fmt.Errorf("%q has a scheme: write HOST or HOST/PATH, as it is registered", uri)
 		}
+		u.TLS = cmp.Or(u.TLS, c.NATS.Endpoints.TLS)
 		return registry.Key(uri)
 	})
 }

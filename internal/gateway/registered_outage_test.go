@@ -1,0 +1,97 @@
+package gateway_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+func (r *rig) awaitExpiry(uri string) {
+	r.t.Helper()
+	eventually(r.t, uri+" expires", func() bool { return r.listed(uri) == nil })
+	r.expectRouted(uri, unknownRoute)
+}
+
+func TestPruning(t *testing.T) {
+	t.Parallel()
+	bus := newNATS(t)
+	r, app := bus.router("stale_threshold: 4s", ""), says(t, "app")
+	bus.register(app, "silent.test", `"stale_threshold_in_seconds":3600`)
+	bus.register(app, "brief.test", `"stale_threshold_in_seconds":1`)
+	bus.register(app, "kept.test")
+	r.awaitExpiry("brief.test")
+	r.expectRouted("silent.test", "app")
+	eventually(t, "the silent route expires", func() bool {
+		r.expectRouted("kept.test", "app")
+		bus.register(app, "kept.test")
+		return r.listed("silent.test") == nil
+	})
+}
+
+func TestPruningWaitsForNATS(t *testing.T) {
+	t.Parallel()
+	for name, outage := range map[string]func(*natsServer) (end func()){
+		"killed": func(bus *natsServer) func() {
+			bus.down()
+			return bus.up
+		},
+		"hung": func(bus *natsServer) func() {
+			must(bus.t, bus.cmd.Process.Signal(syscall.SIGSTOP))
+			return func() { must(bus.t, bus.cmd.Process.Signal(syscall.SIGCONT)) }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			bus := newNATS(t)
+			r := bus.router("stale_threshold: 2s", "")
+			bus.register(says(t, "app"), "app.test")
+			end := outage(bus)
+			time.Sleep(5 * time.Second)
+			r.expectRouted("app.test", "app")
+			ended := time.Now()
+			end()
+			r.awaitExpiry("app.test")
+			equal(t, "it had its whole threshold again", time.Since(ended) >= 2*time.Second, true)
+			bus.register(says(t, "new"), "app.test")
+			r.expectRouted("app.test", "new")
+		})
+	}
+}
+
+// The second gateway starts from what the first had written while it ran, as after a kill.
+func TestRestartFromSnapshot(t *testing.T) {
+	t.Parallel()
+	bus, data, crashed := newNATS(t), t.TempDir(), t.TempDir()
+	r, app := bus.router("", "data: %s", data), says(t, "app")
+	registered := time.Now()
+	bus.register(app, "brief.test", `"stale_threshold_in_seconds":6`)
+	bus.register(app, "app.test/admin", `"route_service_url":"https://guard.test"`)
+	bus.register(app, "app.test")
+	eventually(t, "the snapshot has the routes", func() bool {
+		text, _ := os.ReadFile(filepath.Join(data, "routes.snapshot"))
+		must(t, os.WriteFile(filepath.Join(crashed, "routes.snapshot"), text, 0o600))
+		return strings.Count(string(text), "app.test") == 2
+	})
+	r.stop()
+	time.Sleep(time.Until(registered.Add(3 * time.Second)))
+
+	restarted := time.Now()
+	r = start(t, "nats: {servers: %s}\ndata: %s", bus, crashed)
+	r.expectRouted("brief.test", "app")
+	r.expectRouted("app.test/admin", "502 route_service_unsupported")
+	r.awaitExpiry("brief.test")
+	equal(t, "it expired by its registration's time", time.Since(registered) > 5*time.Second && time.Since(restarted) < 6*time.Second, true)
+	r.stop()
+
+	bus.down()
+	r = start(t, "nats: {servers: %s}\ndata: %s", bus, crashed)
+	r.expectRouted("app.test", "app")
+	r.awaitLog("NATS is out of reach")
+	bus.up()
+	bus.sync()
+	bus.register(app, "new.test")
+	r.expectRouted("new.test", "app")
+}
