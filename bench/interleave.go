@@ -20,9 +20,11 @@ import (
 // Connections stay open throughout, and every contender meets the same noise.
 //
 // A proxy is never stopped, and is charged for all the CPU that it uses in the
-// round, so work that it puts off until its slice is over still counts. The
-// requests in flight at the end of a slice finish outside it, so the rate and the
-// share of the core are a few percent high; CPU a request is not affected.
+// round. So work that it puts off until its slice is over still counts, and work
+// that it does by the clock, such as saving its routes, counts once for each contender.
+//
+// The requests in flight at the end of a slice finish outside it, so the rate and
+// the share of the core are a few percent high. CPU a request is not affected.
 const slice = 50 * time.Millisecond
 
 // runInterleaved starts the contenders, runs n rounds and stops them.

@@ -90,14 +90,13 @@ func guid(kind string, i int) string {
 // load publishes all the routes in one burst, and times how long graft takes to
 // serve the last of them and a sample of the rest.
 func (r *registrar) load(ctx context.Context, t *turn) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
 	served := func(i int) error {
 		_, err := t.get(ctx, routeHost(i), "/small")
 		return err
 	}
 	// NATS keeps nothing for a subscriber that is yet to come.
-	if err := eventually(ctx, func() error { return cmp.Or(r.conn.Publish(registerSubject, r.messages[0]), served(0)) }); err != nil {
+	first := func() error { return cmp.Or(r.conn.Publish(registerSubject, r.messages[0]), served(0)) }
+	if err := eventually(ctx, time.Now().Add(5*time.Second), first); err != nil {
 		return fmt.Errorf("the first route was never served: %w", err)
 	}
 	began := time.Now()
@@ -107,7 +106,7 @@ func (r *registrar) load(ctx context.Context, t *turn) error {
 		}
 	}
 	for i := r.routes - 1; i >= 0; i -= 499 {
-		if err := eventually(ctx, func() error { return served(i) }); err != nil {
+		if err := eventually(ctx, began.Add(30*time.Second), func() error { return served(i) }); err != nil {
 			return r.server.withLog(fmt.Errorf("%s was never served: %w", routeHost(i), err))
 		}
 	}
@@ -115,14 +114,14 @@ func (r *registrar) load(ctx context.Context, t *turn) error {
 	return nil
 }
 
-// eventually repeats try until it succeeds or ctx ends.
-func eventually(ctx context.Context, try func() error) error {
+// eventually repeats try until it succeeds, or it is too late.
+func eventually(ctx context.Context, deadline time.Time, try func() error) error {
 	for {
 		err := try()
 		if err == nil {
 			return nil
 		}
-		if time.Sleep(20 * time.Millisecond); ctx.Err() != nil {
+		if time.Sleep(20 * time.Millisecond); ctx.Err() != nil || time.Now().After(deadline) {
 			return err
 		}
 	}
