@@ -17,10 +17,11 @@ import (
 	"time"
 )
 
-// cases are all of the client's but those that need a cloud's credentials.
+// cases are all of the client's but those that need a cloud's credentials, and pick_first_unary: it needs a server id,
+// which Go's interop server never sends.
 var cases = strings.Fields(`empty_unary large_unary client_streaming server_streaming ping_pong empty_stream
 	timeout_on_sleeping_server cancel_after_begin cancel_after_first_response status_code_and_message special_status_message
-	custom_metadata unimplemented_method unimplemented_service pick_first_unary rpc_soak channel_soak orca_per_rpc orca_oob`)
+	custom_metadata unimplemented_method unimplemented_service rpc_soak channel_soak orca_per_rpc orca_oob`)
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -106,7 +107,11 @@ func TestInterop(t *testing.T) {
 			port = serve(t, dir, "listen=", "graft", "serve", "-c", file)
 			for _, testCase := range cases {
 				t.Run(testCase, func(t *testing.T) {
-					run(t, dir, append([]string{"./client", "-server_host", "127.0.0.1", "-server_port", port, "-test_case", testCase}, c.client...)...)
+					command := []string{"./client", "-server_host", "127.0.0.1", "-server_port", port, "-test_case", testCase}
+					if strings.HasPrefix(testCase, "orca") {
+						command = append(command, "-service_config_json", `{"loadBalancingConfig": [{"test_backend_metrics_load_balancer": {}}]}`)
+					}
+					run(t, dir, append(command, c.client...)...)
 				})
 			}
 		})
