@@ -20,10 +20,11 @@ const (
 	pingInterval   = 5 * time.Second
 
 	// While more than slowAbove bytes wait to be handled, the socket is left unread, and NATS holds the rest.
-	slowAbove = 8 << 20
-	// readPause is the least time from a read that emptied the socket to the next. Waking for a message costs several
-	// times as much as handling it, so messages are left to gather.
+	slowAbove = 4 << 20
+	// Waking for a message costs several times as much as handling it, so messages are left to gather for up to
+	// readPause. The pause shrinks while more than batchSize bytes gather, or a full socket would hold up a burst.
 	readPause = 20 * time.Millisecond
+	batchSize = 56 << 10
 )
 
 // bus is the connection to NATS.
@@ -181,18 +182,22 @@ func (d dialer) Dial(network, address string) (net.Conn, error) {
 // paced is a connection that is read in batches, and no faster than its messages are handled.
 type paced struct {
 	net.Conn
-	bus  *bus
-	next time.Time
+	bus     *bus
+	pause   time.Duration
+	batch   int  // bytes since the last pause
+	drained bool // the last read emptied the socket
 }
 
 func (p *paced) Read(b []byte) (int, error) {
-	time.Sleep(time.Until(p.next))
+	if p.drained {
+		p.pause = min(max(p.pause, readPause/100)*batchSize/time.Duration(max(p.batch, batchSize/2)), readPause)
+		p.batch = 0
+		time.Sleep(p.pause)
+	}
 	for p.bus.behind() {
 		time.Sleep(readPause)
 	}
 	n, err := p.Conn.Read(b)
-	if n < len(b) {
-		p.next = time.Now().Add(readPause)
-	}
+	p.batch, p.drained = p.batch+n, n < len(b)
 	return n, err
 }

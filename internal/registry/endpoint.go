@@ -73,7 +73,12 @@ func (m *registration) pack() string {
 		} else {
 			b = append(b, name...)
 		}
-		b = append(append(append(b, 0), m.tags[name]...), 0)
+		// Several tags repeat a field's id, and are packed as that field's number, plus one.
+		if i := slices.Index(m.fields[:], m.tags[name]); i >= 0 {
+			b = append(b, 0, byte(i+1), 0)
+		} else {
+			b = append(append(append(b, 0), m.tags[name]...), 0)
+		}
 	}
 	return string(b)
 }
@@ -149,14 +154,17 @@ func (e *Endpoint) ages() bool { return !e.TLS() || e.refused() }
 func (e *Endpoint) tags() map[string]string {
 	var tags map[string]string
 	for parts := strings.Split(e.from(fieldCount), "\x00"); len(parts) > 1; parts = parts[2:] {
-		name := parts[0]
+		name, value := parts[0], parts[1]
+		if len(value) == 1 && value[0]-1 < fieldCount {
+			value = e.field(int(value[0] - 1))
+		}
 		if len(name) == 1 && int(name[0]-1) < len(usualTags) {
 			name = usualTags[name[0]-1]
 		}
 		if tags == nil {
 			tags = map[string]string{}
 		}
-		tags[name] = parts[1]
+		tags[name] = value
 	}
 	return tags
 }

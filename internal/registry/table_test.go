@@ -143,7 +143,7 @@ func TestFullRoute(t *testing.T) {
 
 func TestSnapshot(t *testing.T) {
 	before := newTable(t)
-	before.register(announce(1, "a *.b/c", `,"tags":{"component":"x","own":7},"options":{"loadbalancing":"least-connection"}`))
+	before.register(announce(1, "a *.b/c", `,"app":"x","tags":{"component":"x","own":7},"options":{"loadbalancing":"least-connection"}`))
 	before.register(announce(2, "a", `,"tls_port":3,"server_cert_domain_san":"n","protocol":"http2"`))
 	before.register(announce(4, "guarded", `,"route_service_url":"https://r"`))
 	before.register(announce(5, "old", ""))
