@@ -6,8 +6,6 @@
 // Rules only loosen, so they are looked up when a difference is found and cost nothing where the sides are the same.
 package compare
 
-import "slices"
-
 // Difference is one cause of a mismatch. Path and Kind name the cause, and are the same wherever it shows.
 type Difference struct {
 	// Path is "status", "header:Name", "trailer:Name", or a path in rule syntax that selects the field of the body.
@@ -30,6 +28,7 @@ const (
 	KindExtraNull   = "extra-null"   // absent in legacy, null in Go
 	KindLength      = "length"       // arrays of different lengths
 	KindOrder       = "order"        // the same elements in another order
+	KindAttributes  = "attributes"   // a cookie that is set with other attributes
 	KindLine        = "line"         // a line of text
 	KindSpacing     = "spacing"      // texts that differ only in white space at their ends
 	KindBytes       = "bytes"        // bodies that are compared as a whole
@@ -78,6 +77,7 @@ type Comparer struct {
 	active    []int32
 	bodyModes mode
 	found     []Difference
+	folds     []cause
 
 	legacy, port *Tree
 	// quiet means that the walk only asks whether values agree, and stops at the first that do not.
@@ -98,7 +98,7 @@ func (c *Comparer) Begin(rules *Rules, call Call) {
 	if rules == nil {
 		rules = &noRules
 	}
-	c.rules, c.call, c.found = rules, call, c.found[:0]
+	c.rules, c.call, c.found, c.folds = rules, call, c.found[:0], c.folds[:0]
 	c.active, c.bodyModes, c.states = c.active[:0], 0, c.states[:0]
 	for i := range rules.list {
 		if r := &rules.list[i]; r.appliesTo(&call) {
@@ -122,7 +122,7 @@ func (c *Comparer) End() []Difference {
 	if len(c.found) == 0 {
 		return nil
 	}
-	return slices.Clone(c.found)
+	return c.distinct()
 }
 
 // Add records a difference that the caller found, unless its cause is already there. The texts hold no secrets.
@@ -134,12 +134,15 @@ func (c *Comparer) Add(path, kind string, legacy, port []byte) {
 }
 
 func (c *Comparer) isNew(path []byte, kind string) bool {
+	if c.isFolded(path, kind) {
+		return false
+	}
 	for i := range c.found {
 		if d := &c.found[i]; d.Kind == kind && d.Path == string(path) {
 			return false
 		}
 	}
-	return len(c.found) < MaxDifferences
+	return !c.full()
 }
 
 // IgnoresBody reports whether a rule ignores the whole body.

@@ -153,6 +153,10 @@ func TestValues(t *testing.T) {
 		{`{"Host":"a"}`, `{"X-Mark":"1","Host":"a"}`, "", ""},
 		{`{"HTTP_X_MARK":"1","xMark":1,"x-mark":["1"]}`, `{}`, "", ""},
 		{`[["Host","a"]]`, `[["x-mark","1"],["Host","a"]]`, "", ""},
+		{`[["X-Forwarded-Proto","http"],["Host","a"]]`, `[["X-Forwarded-Proto","http"],["Host","a"],["X-Mark","1"]]`, "", ""},
+		{`["X-Forwarded-For","10.0.0.1","X-Mark","1"]`, `["X-Forwarded-For","10.0.0.1"]`, "", ""},
+		{`[{"name":"X-Forwarded-Proto","value":"http"},{"name":"X-Mark","value":"1"}]`, `[{"name":"X-Forwarded-Proto","value":"http"}]`, "", ""},
+		{`[["X-Forwarded-For","10.0.0.2"]]`, `[["X-Forwarded-For","10.0.0.1"],["X-Mark","1"]]`, "", "$ length"},
 		{`["Host","a"]`, `["X-Mark","1","Host","a"]`, "", ""},
 		{`[]`, `[{"name":"X-Mark","value":"1"},"X-Mark: 1"]`, "", ""},
 		{`"A: b\r\nX-Other: c\r\n"`, `"A: b\r\nX-Mark: 1\r\nX-Other: c\r\n"`, "", ""},
@@ -212,8 +216,8 @@ func list(n int, item func(i int) string) string {
 }
 
 func TestReportsAreBounded(t *testing.T) {
-	many := "{" + list(100, func(i int) string { return fmt.Sprintf(`"k%d":1`, i) }) + "}"
-	if n := len(diffJSON(t, many, "{}", nil)); n != MaxDifferences {
+	many := "{" + list(100, func(i int) string { return fmt.Sprintf(`"k%d":{"k%[1]d":1}`, i) }) + "}"
+	if n := len(diffJSON(t, many, strings.ReplaceAll(many, ":1", ":2"), nil)); n != MaxDifferences {
 		t.Errorf("%d differences", n)
 	}
 

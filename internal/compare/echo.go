@@ -157,17 +157,17 @@ func (c *Comparer) isEchoElement(t *Tree, index uint32) bool {
 	return found
 }
 
-// dropEchoes removes up to surplus echoes from a list of elements, in place.
-func (c *Comparer) dropEchoes(t *Tree, elements []uint32, surplus int) []uint32 {
+// dropEchoes removes the echoes from a list of elements, in place.
+func (c *Comparer) dropEchoes(t *Tree, elements []uint32) []uint32 {
 	var echoed []byte // the name in the element before, if that was an echo
 	kept := elements[:0]
 	for _, n := range elements {
 		// Some servers list names and values in turn in one flat array.
 		switch text := (Value{t, n}).Text(); {
-		case surplus > 0 && c.isAdded(echoed, text):
-			surplus, echoed = surplus-1, nil
-		case surplus > 0 && c.isEchoElement(t, n):
-			surplus, echoed = surplus-1, text
+		case c.isAdded(echoed, text):
+			echoed = nil
+		case c.isEchoElement(t, n):
+			echoed = text
 		default:
 			kept, echoed = append(kept, n), nil
 		}

@@ -68,7 +68,7 @@ func (c *Comparer) differ(kind string, i, j uint32) bool {
 	if c.ruled(asIgnored) {
 		return true
 	}
-	if c.quiet || len(c.found) == MaxDifferences {
+	if c.quiet || c.full() {
 		return false
 	}
 	if c.call.Censor != nil {
@@ -76,7 +76,7 @@ func (c *Comparer) differ(kind string, i, j uint32) bool {
 	}
 	if path := c.cause(); c.isNew(path, kind) {
 		legacy, port := c.display(kind, i, j)
-		c.found = append(c.found, Difference{string(path), kind, legacy, port})
+		c.record(Difference{string(path), kind, legacy, port})
 	}
 	return false
 }
@@ -205,10 +205,8 @@ func (c *Comparer) array(i, j uint32) (same bool) {
 	base := len(c.ints)
 	as := c.siblings(c.legacy, i+1, int(c.legacy.nodes[i].size))
 	bs := c.siblings(c.port, j+1, int(c.port.nodes[j].size))
-	if len(as) > len(bs) {
-		as = c.dropEchoes(c.legacy, as, len(as)-len(bs))
-	} else if len(as) < len(bs) {
-		bs = c.dropEchoes(c.port, bs, len(bs)-len(as))
+	if len(as) != len(bs) {
+		as, bs = c.dropEchoes(c.legacy, as), c.dropEchoes(c.port, bs)
 	}
 	sized := len(as) == len(bs) || c.surplusIgnored(as, bs) || c.differ(KindLength, i, j)
 	switch {
