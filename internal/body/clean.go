@@ -112,7 +112,7 @@ func (s *secrets) appendField(dst []byte, f *message.Field) []byte {
 		return s.appendClean(dst, f.Value, inKeys, values...)
 	case s.redactor.secretHeader(f.Name):
 		return s.appendHidden(dst, f.Value)
-	case f.Is("Content-Type") || f.Is("Content-Encoding") || f.Is("Allow") || f.Is("Vary"):
+	case f.Is("Content-Type") || f.Is("Content-Encoding") || f.Is("Allow") || f.Is("Vary") || hasPrefixFold(f.Name, "Accept"):
 		return s.appendClean(dst, f.Value, inSyntax)
 	}
 	return s.appendClean(dst, f.Value, inValues)

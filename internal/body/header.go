@@ -94,9 +94,20 @@ func (c *Comparer) compareFields(prefix string, legacy, port message.Header, cen
 		if slices.EqualFunc(lines[0], lines[1], func(a, b *message.Field) bool { return bytes.Equal(a.Value, b.Value) }) {
 			continue
 		}
-		oneCoded := codingsOf(legacy).any() != codingsOf(port).any()
-		if !s.equivalent(name, lines, oneCoded) && !c.core.ExcusesHeader(name, s.join(0, lines[0]), s.join(1, lines[1])) {
-			c.reportField(prefix, name, lines, censor)
+		var values, attributes bool
+		if message.EqualFold(name, "Set-Cookie") {
+			values, attributes = s.cookiesDiffer(lines[0], lines[1])
+		} else {
+			values = !s.equivalent(name, lines, codingsOf(legacy).any() != codingsOf(port).any())
+		}
+		if !values && !attributes || c.core.ExcusesHeader(name, s.join(0, lines[0]), s.join(1, lines[1])) {
+			continue
+		}
+		if values {
+			c.reportField(prefix, name, compare.KindValue, lines, censor)
+		}
+		if attributes {
+			c.reportField(prefix, name, compare.KindAttributes, lines, censor)
 		}
 	}
 }
@@ -128,7 +139,7 @@ func (s *headerScratch) join(side int, lines []*message.Field) []byte {
 // equivalent reports whether lines that are not the same mean the same.
 func (s *headerScratch) equivalent(name []byte, lines [2][]*message.Field, oneCoded bool) bool {
 	isVary := message.EqualFold(name, "Vary")
-	if message.EqualFold(name, "Set-Cookie") || !isVary && (len(lines[0]) == 0 || len(lines[1]) == 0) {
+	if !isVary && (len(lines[0]) == 0 || len(lines[1]) == 0) {
 		return false
 	}
 	for side := range lines {
@@ -216,7 +227,7 @@ func lowerInPlace(b []byte) {
 	}
 }
 
-func (c *Comparer) reportField(prefix string, name []byte, lines [2][]*message.Field, censor headerCensor) {
+func (c *Comparer) reportField(prefix string, name []byte, kind string, lines [2][]*message.Field, censor headerCensor) {
 	censor.Prepare()
 	shown := &c.headers.normal
 	for side := range lines {
@@ -228,7 +239,6 @@ func (c *Comparer) reportField(prefix string, name []byte, lines [2][]*message.F
 			shown[side] = censor.appendField(shown[side], f)
 		}
 	}
-	kind := compare.KindValue
 	if len(lines[0]) == 0 {
 		kind, shown[0] = compare.KindExtra, append(shown[0], compare.Absent...)
 	} else if len(lines[1]) == 0 {

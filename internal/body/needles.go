@@ -13,6 +13,8 @@ const (
 	minWord = 4
 	// From this length it is removed wherever it occurs.
 	minAnywhere = 8
+	// From this length it is removed in any case.
+	minAnyCase = 16
 )
 
 // maxNeedle bounds the work at each position of a text. A longer secret is sought in pieces, whose matches join up.
@@ -28,6 +30,8 @@ type needle struct {
 	// common marks a cookie's value that is likely a mere word. Keys are not searched for it, or the cookie
 	// view=items would split the group of $.items.
 	common bool
+	// anyCase marks a needle in lower case that is sought in a text in lower case too.
+	anyCase bool
 }
 
 // needles finds many secrets in a text, in time that grows with the logarithm of their number.
@@ -37,6 +41,9 @@ type needles struct {
 	// pairs is a filter on the first two bytes of the needles.
 	pairs  [64]uint64
 	layers [2]layer
+	// anyCase means that some needle is, and lowered is scratch for that.
+	anyCase bool
+	lowered []byte
 }
 
 func pairOf(b []byte) (word int, bit uint64) { return int(b[0] & 63), 1 << (b[1] & 63) }
@@ -46,6 +53,7 @@ func (n *needles) reset() {
 		*n = needles{}
 	}
 	n.list, n.arena, n.pairs = n.list[:0], reuse(n.arena), [64]uint64{}
+	n.anyCase, n.lowered = false, reuse(n.lowered)
 	releaseLayers(&n.layers)
 }
 
@@ -90,6 +98,10 @@ func (n *needles) addNamed(name, value []byte) {
 func (n *needles) add(secret []byte, common bool) {
 	secret = n.copy(secret, needle{word: len(secret) < minAnywhere, common: common})
 	n.addEncoded(secret, common)
+	if len(secret) >= minAnyCase {
+		n.anyCase = true
+		n.copy(n.lower(secret), needle{anyCase: true})
+	}
 	text := secret
 	for i := 0; i < maxLayers && n.layers[i%2].decode(text, nil); i++ {
 		if text = n.layers[i%2].text; len(bytes.TrimSpace(text)) >= minWord {
@@ -99,6 +111,12 @@ func (n *needles) add(secret []byte, common bool) {
 			}
 		}
 	}
+}
+
+func (n *needles) lower(text []byte) []byte {
+	n.lowered = append(n.lowered[:0], text...)
+	lowerInPlace(n.lowered)
+	return n.lowered
 }
 
 func (n *needles) addEncoded(secret []byte, common bool) {
@@ -138,6 +156,9 @@ func (n *needles) addBase64(secret []byte, like needle, encoding *base64.Encodin
 // seal ends the adding. Of equal needles it keeps the one that matches most.
 func (n *needles) seal() {
 	weakness := func(x needle) (w int) {
+		if x.anyCase {
+			return -1
+		}
 		if x.word {
 			w++
 		}
@@ -164,10 +185,19 @@ const (
 	inKeys
 	// inSyntax leaves out short secrets too. It is for headers such as Content-Type, whose words have a meaning.
 	inSyntax
+	// inLowered uses only the needles that are sought in any case.
+	inLowered
 )
 
 // appendMatches appends the spans of the secrets in text. They may overlap.
 func (n *needles) appendMatches(spans []span, text []byte, where reach) []span {
+	if n.anyCase {
+		spans = n.appendExact(spans, n.lower(text), inLowered)
+	}
+	return n.appendExact(spans, text, where)
+}
+
+func (n *needles) appendExact(spans []span, text []byte, where reach) []span {
 	first := len(spans)
 	for i := 0; i+1 < len(text) && len(n.list) > 0; i++ {
 		if word, bit := pairOf(text[i:]); n.pairs[word]&bit == 0 {
@@ -205,7 +235,8 @@ func (n *needles) longestAt(text []byte, i int, where reach) *needle {
 		if shared == len(x.text) {
 			end := i + shared
 			adjoined := i > 0 && isAlnum(text[i-1]) || end < len(text) && isAlnum(text[end])
-			if spared := x.common && where != inValues || x.word && (adjoined || where == inSyntax); !spared {
+			spared := x.common && where != inValues || x.word && (adjoined || where == inSyntax)
+			if !spared && (x.anyCase || where != inLowered) {
 				return x
 			}
 			shared--

@@ -3,6 +3,7 @@ package body
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -48,7 +49,8 @@ type Redactor struct {
 	// has the last key of each path too, for bodies that are not valid JSON.
 	headers, fields []string
 	// nameless means that some path has no key by which to find its field in such a body.
-	nameless bool
+	nameless    bool
+	fingerprint string
 }
 
 var defaults Redactor
@@ -56,11 +58,12 @@ var defaults Redactor
 // NewRedactor checks the entries and prepares them for use.
 func NewRedactor(entries []Redaction) (*Redactor, error) {
 	r := new(Redactor)
-	var paths []string
+	var paths, written []string
 	for i, e := range entries {
 		if err := e.Check(); err != nil {
 			return nil, fmt.Errorf("redact entry %d: %w", i+1, err)
 		}
+		written = append(written, fmt.Sprintf("%q", e))
 		switch {
 		case e.Path != "":
 			paths = append(paths, e.Path)
@@ -71,6 +74,9 @@ func NewRedactor(entries []Redaction) (*Redactor, error) {
 		default:
 			r.segments = append(r.segments, e.Segment)
 		}
+	}
+	if slices.Sort(written); len(written) > 0 {
+		r.fingerprint = fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(written, ""))))
 	}
 	r.fields = append(r.fields, r.headers...)
 	if len(paths) > 0 {
@@ -84,16 +90,31 @@ func NewRedactor(entries []Redaction) (*Redactor, error) {
 	return r, nil
 }
 
+// Fingerprint is equal for the same entries in any order, and "" for none.
+func (r *Redactor) Fingerprint() string {
+	if r == nil {
+		return ""
+	}
+	return r.fingerprint
+}
+
 var secretsPool = sync.Pool{New: func() any { return new(secrets) }}
 
-// IsSecret reports whether text, such as a segment of the path, holds a secret of the pair. The replies may be empty.
-func (r *Redactor) IsSecret(p *Pair, text []byte) bool {
+// maxGlance is how much of each body FindSecret reads, since a client is waiting.
+const maxGlance = 64 << 10
+
+// FindSecret sets secret[i] if text(i), such as a segment of the path, holds a secret of the pair. The replies may be
+// empty.
+func (r *Redactor) FindSecret(p *Pair, secret []bool, text func(i int) []byte) {
 	s := secretsPool.Get().(*secrets)
 	defer secretsPool.Put(s)
 	s.begin(r, p)
 	defer s.end()
+	s.glance = true
 	s.Prepare()
-	return s.isSecretSegment(text) || s.SecretKey(text)
+	for i := range secret {
+		secret[i] = s.isSecretSegment(text(i)) || s.SecretKey(text(i))
+	}
 }
 
 func (r *Redactor) secretHeader(name []byte) bool {
@@ -109,6 +130,19 @@ func (r *Redactor) secretField(name []byte) bool {
 	name = bytes.TrimRight(name, "[]")
 	return len(r.fields) > 0 && isAmong(name[bytes.LastIndexAny(name, "[.")+1:], r.fields)
 }
+
+// isQueryCredential knows the names that are a credential's in a query or a form, and too common elsewhere.
+func isQueryCredential(name []byte) bool {
+	is := func(want string) bool { return message.EqualFold(name, want) }
+	return is("key") || is("sig") || is("session") || is("sid")
+}
+
+// isPluralCredential leaves out "cookies", whose values are sought with more care than others.
+func isPluralCredential(name []byte) bool {
+	return hasSuffixFold(name, "s") && !hasSuffixFold(name, "cookies") && isOneCredential(name[:len(name)-1])
+}
+
+func isCredential(name []byte) bool { return isOneCredential(name) || isPluralCredential(name) }
 
 func isAmong(name []byte, names []string) bool {
 	if len(names) > 0 && hasPrefixFold(name, "HTTP_") && isAmong(name[len("HTTP_"):], names) {
@@ -128,8 +162,8 @@ var credentialEndings = func() (table [26][]string) {
 	return table
 }()
 
-// isCredential goes by the letters of a name alone, so that X-Api-Key, api_key, apiKey and password2 all count.
-func isCredential(name []byte) bool {
+// isOneCredential goes by the letters of a name alone, so that X-Api-Key, api_key, apiKey and password2 all count.
+func isOneCredential(name []byte) bool {
 	var buffer [24]byte
 	at := len(buffer)
 	for i := len(name) - 1; i >= 0 && at > 0; i-- {

@@ -69,6 +69,22 @@ func TestRedaction(t *testing.T) {
 		{"Latin-1", "GET /\nX-Key: Kd93\xe9jfLq", asJSON + `"Kd93\u00e9jfLq"`, "Kd93", "X-Key"},
 		{"lines", postJSON + `{"private_key":"Kd93jfLq0\nZx81pwTt5"}`, asText + "Kd93jfLq0\nZx81pwTt5", "Kd93 Zx81", "line"},
 		{"binary", "GET /\nX-Key: Kd93jfLq", asImage + "Kd93jfLq", "Kd93", "sha256"},
+		{"parameters", "GET /about/hats\nAuthorization: Token token=\"Kd93jfLq\", nonce=Zx81pwTt, uri=\"/about/hats\"",
+			asText + "Kd93jfLq Zx81pwTt", "Kd93 Zx81", "/about/hats"},
+		{"cookie's parts", "GET /\nCookie: p=sid=Kd93jfLq&l=en; q=%7B%22s%22%3A%22Zx81pwTt%22%7D",
+			asText + "Kd93jfLq Zx81pwTt en", "Kd93 Zx81", "en"},
+		{"XML", "GET /", asText + `<w:Password Type="a:b">Kd93</w:Password>hat<token> <![CDATA[Zx<81]]></token><token/>cap`,
+			"Kd93 Zx", "hat cap"},
+		{"bare names", "GET /", asText + "db:\n  - password: Kd93\n  user: ann\nf({apiKey: \"Zx81\", secret: Qz})",
+			"Kd93 Zx81 Qz", "ann"},
+		{"value before name", "GET /", asText + `<input value="hat" name="q"><input value="Kd93" name="csrf_token">`, "Kd93", "hat"},
+		{"labelled", "GET /", asJSON + `[{"value":"Kd93","name":"api_key"},{"name":"q","value":"hat"}]`, "Kd93", "hat api_key"},
+		{"query's own names", "GET /?key=Kd93&sig=Zx81&session=Qz\nReferer: /?a&key=Tt57", asJSON + `{"key":"hat"}`,
+			"Kd93 Zx81 Qz Tt57", "hat"},
+		{"plurals", "GET /", asJSON + `{"tokens":["Kd93"],"total_tokens":7654}`, "Kd93", "7654"},
+		{"another case", "GET /\nX-Key: Kd93jfLq0xZx81pw", asText + "KD93JFLQ0XZX81PW kd93jflq0xzx81pW", "93J 93j", "X-Key"},
+		{"plain cookies", "GET /2024?all=true\nAccept: application/json\nCookie: consent=true; since=2024; fmt=json",
+			asText + "a", "consent=true since=2024", "/2024?all=true application/json"},
 		{"not secret", "GET /", "200\nAccess-Control-Allow-Credentials: true", "redacted", "true"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -112,13 +128,21 @@ func TestManyAndLongSecrets(t *testing.T) {
 	}
 }
 
-func TestIsSecret(t *testing.T) {
+func TestFindSecret(t *testing.T) {
 	p := &Pair{Request: pairFrom("GET /?token=Kd93/jfLq\nCookie: a=1; view=items", "200", "200").Request}
 	p.Segments = func(string) [][]byte { return [][]byte{[]byte("me")} }
 	for text, want := range map[string]bool{"Kd93%2fjfLq.png": true, "me": true, "1": false, "items": false, "": false} {
-		if configured(t).IsSecret(p, []byte(text)) != want {
-			t.Errorf("IsSecret(%q) is not %v", text, want)
+		var got [1]bool
+		if configured(t).FindSecret(p, got[:], func(int) []byte { return []byte(text) }); got[0] != want {
+			t.Errorf("%q: want %v", text, want)
 		}
+	}
+}
+
+func TestFingerprint(t *testing.T) {
+	a, b := Redaction{Query: "a"}, Redaction{Header: "a"}
+	if redactor(t, a, b).Fingerprint() != redactor(t, b, a).Fingerprint() || redactor(t, a).Fingerprint() == redactor(t, b).Fingerprint() {
+		t.Error("the fingerprint does not follow from the set of entries")
 	}
 }
 

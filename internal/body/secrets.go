@@ -2,7 +2,6 @@ package body
 
 import (
 	"bytes"
-	"encoding/base64"
 	"math"
 	"slices"
 	"strconv"
@@ -17,6 +16,7 @@ type secrets struct {
 	redactor *Redactor
 	pair     *Pair
 	ready    bool
+	glance   bool // only the start of each body is read
 
 	inflater inflater
 	// bodies are legacy's, Go's and the request's.
@@ -59,7 +59,7 @@ func (s *secrets) end() {
 		s.numbers = s.numbers[:0]
 		clear(s.short)
 	}
-	s.redactor, s.pair, s.labels, s.ready = nil, nil, nil, false
+	s.redactor, s.pair, s.labels, s.ready, s.glance = nil, nil, nil, false, false
 }
 
 // reply returns legacy's body (side 0) or Go's (side 1).
@@ -121,7 +121,7 @@ func (s *secrets) add(name, value []byte, cookie bool) {
 	if len(value) == 0 {
 		return
 	}
-	if len(value) < minWord {
+	if len(value) < minWord || isConstant(value) || cookie && isYear(value) {
 		if len(name) > 0 {
 			if s.short == nil {
 				s.short = make(map[shortSecret]struct{})
@@ -143,6 +143,14 @@ func (s *secrets) add(name, value []byte, cookie bool) {
 			}
 		}
 	}
+}
+
+func isConstant(value []byte) bool {
+	return message.EqualFold(value, "true") || message.EqualFold(value, "false") || message.EqualFold(value, "null")
+}
+
+func isYear(value []byte) bool {
+	return len(value) == 4 && (hasPrefixFold(value, "19") || hasPrefixFold(value, "20")) && isDigit(value[2]) && isDigit(value[3])
 }
 
 func isCommonWord(value []byte) bool {
@@ -167,55 +175,6 @@ func (s *secrets) gatherHeader(h message.Header) {
 	}
 }
 
-// gatherCredential adds a value that is secret by its name, and the parts of it that a service may echo alone.
-func (s *secrets) gatherCredential(name, value []byte) {
-	if isCookie(name) {
-		for rest := value; len(rest) > 0; {
-			var at span
-			cookie := rest
-			at, rest = nextCookie(name, cookie)
-			key := bytes.TrimRight(bytes.TrimSpace(cookie[:at.start]), `= "`)
-			s.add(key, cookie[at.start:at.end], true)
-		}
-		return
-	}
-	s.add(name, value, false)
-	if !hasSuffixFold(name, "authorization") && !hasPrefixFold(value, "Bearer ") {
-		return
-	}
-	scheme, token, _ := bytes.Cut(value, []byte(" "))
-	token = message.Trim(token)
-	s.add(nil, token, false)
-	if !message.EqualFold(scheme, "Basic") {
-		return
-	}
-	// What decodes before an error is as secret as the rest.
-	plain, _ := base64.RawStdEncoding.AppendDecode(s.out[:0], bytes.TrimRight(token, "="))
-	user, password, _ := bytes.Cut(plain, []byte(":"))
-	s.add(nil, plain, false)
-	s.add([]byte("password"), password, false)
-	if len(password) < minWord || len(user) >= 20 {
-		// Some APIs take their key as the user's name.
-		s.add(nil, user, true)
-	}
-	s.out = plain
-}
-
-func isCookie(name []byte) bool { return hasSuffixFold(name, "Cookie") }
-
-// nextCookie returns where the first cookie's value is, and the cookies after it. Set-Cookie has only one.
-func nextCookie(name, text []byte) (value span, rest []byte) {
-	pair, rest, _ := bytes.Cut(text, []byte(";"))
-	if hasSuffixFold(name, "Set-Cookie") {
-		rest = nil
-	}
-	value = trimmed(text, span{bytes.IndexByte(pair, '=') + 1, len(pair)})
-	if value.end-value.start >= 2 && text[value.start] == '"' && text[value.end-1] == '"' {
-		value = span{value.start + 1, value.end - 1}
-	}
-	return value, rest
-}
-
 // gatherQuery reads a real query or form, in which only "&" ends a value and names may be escaped.
 func (s *secrets) gatherQuery(query []byte) {
 	for parameter := range bytes.SplitSeq(query, []byte("&")) {
@@ -238,7 +197,8 @@ func (s *secrets) secretParameter(name []byte) bool {
 			name[i] = ' '
 		}
 	}
-	return s.redactor.secretField(message.AppendUnescaped(name[:0], name))
+	name = message.AppendUnescaped(name[:0], name)
+	return isQueryCredential(name) || s.redactor.secretField(name)
 }
 
 func (s *secrets) gatherText(text []byte) {
@@ -259,6 +219,9 @@ func (s *secrets) gatherText(text []byte) {
 }
 
 func (s *secrets) gatherBody(c *content) {
+	if s.glance {
+		c.data = c.data[:min(len(c.data), maxGlance)]
+	}
 	switch {
 	case len(c.data) == 0 || c.format == Coded || c.format == Corrupt:
 	case c.parse():
@@ -286,9 +249,15 @@ func (s *secrets) gatherValue(v compare.Value, name []byte) {
 			s.gatherValue(element, name)
 		}
 	case compare.Object:
+		label := s.secretLabel(v)
 		for member := range v.Children() {
 			key := member.Key()
-			if !v.Hidden() && s.redactor.secretHeader(key) {
+			if label != nil && (message.EqualFold(key, "value") || message.EqualFold(key, "values")) {
+				key = label
+			}
+			// A number under a plural, as in "total_tokens", is a count.
+			isCount := member.Type() == compare.Number && !isOneCredential(key) && !isAmong(key, s.redactor.headers)
+			if !v.Hidden() && !isCount && s.redactor.secretHeader(key) {
 				member.Hide()
 			} else if v.Hidden() && compare.IsID(key) {
 				s.add(nil, key, false)
@@ -296,6 +265,17 @@ func (s *secrets) gatherValue(v compare.Value, name []byte) {
 			s.gatherValue(member, key)
 		}
 	}
+}
+
+// secretLabel returns the secret name in an object such as {"name": "api_key", "value": ...}, or nil.
+func (s *secrets) secretLabel(object compare.Value) []byte {
+	for member := range object.Children() {
+		isLabel := message.EqualFold(member.Key(), "name") || message.EqualFold(member.Key(), "key")
+		if isLabel && member.Type() == compare.String && s.redactor.secretHeader(member.Text()) {
+			return member.Text()
+		}
+	}
+	return nil
 }
 
 func (s *secrets) hideShort(v compare.Value, name []byte) {
