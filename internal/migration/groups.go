@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -39,17 +37,17 @@ type Group struct {
 	// Endpoints counts by endpoint.
 	Endpoints map[string]int64 `json:"endpoints"`
 	Accepted  *Acceptance      `json:"accepted,omitempty"`
+	// Unexcused counts the times since the acceptance that the cause was seen on an endpoint outside it.
+	Unexcused int64 `json:"unexcused,omitempty"`
+	// Merged is set if a "*" in Path stands for keys of any kind. It holds the ids of the groups that were one for each key.
+	Merged []string `json:"merged,omitempty"`
+	// Redaction is the fingerprint under which the samples were made.
+	Redaction string `json:"redaction,omitempty"`
 	// Rules is the fingerprint of the rules under which the cause was last seen.
 	Rules string `json:"rules"`
 	Slots []Slot `json:"slots"`
 
 	dirty bool
-}
-
-// Acceptance records that a difference is known and is no mismatch.
-type Acceptance struct {
-	Why string    `json:"why"`
-	At  time.Time `json:"at"`
 }
 
 // Slot describes one of a group's samples.
@@ -66,6 +64,8 @@ type Slot struct {
 type Mismatch interface {
 	// Call is equal for repeats of one call, which need no second sample. It is never stored.
 	Call() uint64
+	// Redaction is the Settings.Redaction that Sample follows.
+	Redaction() string
 	// Sample returns the redacted JSON to store; if brief, a few kilobytes at most.
 	Sample(brief bool) []byte
 }
@@ -85,21 +85,27 @@ func (c cause) id() string {
 
 // groups is guarded by Migration.mu.
 type groups struct {
-	byCause map[cause]*Group
-	size    int // of all samples
+	byCause   map[cause]*Group
+	folded    []*Group // those with Merged
+	size      int      // of all samples
+	redaction string
+
+	// The store has yet to lose the groups in removed, and with purge all its samples.
+	removed []string
+	purge   bool
 }
 
 // Compared counts an eligible call of period p whose answers were compared. mismatch is asked for a sample only if one
 // of its causes needs it.
-func (m *Migration) Compared(p *Period, endpoint []byte, differences []compare.Difference, mismatch Mismatch) {
+func (m *Migration) Compared(p *Period, call Call, differences []compare.Difference, mismatch Mismatch) {
 	if len(differences) == 0 {
-		p.compared(endpoint, nil, false)
+		p.compared(call, nil, false)
 		return
 	}
 	var idSpace [8]string
 	var needy []*Group
 	ids, mismatched := idSpace[:0], false
-	slot := Slot{Endpoint: string(endpoint), At: now(), call: mismatch.Call()}
+	slot := Slot{Endpoint: string(call.Endpoint), At: now(), call: mismatch.Call()}
 
 	m.mu.Lock()
 	for _, d := range differences {
@@ -108,7 +114,7 @@ func (m *Migration) Compared(p *Period, endpoint []byte, differences []compare.D
 			continue
 		}
 		g.count(slot, p.rules)
-		ids, mismatched = append(ids, g.ID), mismatched || g.Accepted == nil
+		ids, mismatched = append(ids, g.ID), mismatched || !g.Accepted.Excuses(slot.Endpoint)
 		if g.place(slot) >= 0 {
 			needy = append(needy, g)
 		}
@@ -120,7 +126,7 @@ func (m *Migration) Compared(p *Period, endpoint []byte, differences []compare.D
 		m.keepSample(needy, slot, mismatch, brief)
 	}
 	// Counting comes last, so that whoever sees the count finds the sample.
-	p.compared(endpoint, ids, mismatched)
+	p.compared(call, ids, mismatched)
 }
 
 // keepSample makes the sample with no lock held, since redacting is slow.
@@ -136,36 +142,99 @@ func (m *Migration) keepSample(needy []*Group, slot Slot, mismatch Mismatch, bri
 	defer m.mu.Unlock()
 	for _, g := range needy {
 		i := g.place(slot)
-		if i < 0 || m.groups.byCause[cause{g.Path, g.Kind}] != g {
+		if i < 0 || mismatch.Redaction() != m.groups.redaction || m.groups.byCause[cause{g.Path, g.Kind}] != g {
 			continue
 		}
 		if i == len(g.Slots) {
 			g.Slots = append(g.Slots, Slot{})
 		}
 		m.groups.size += slot.Size - g.Slots[i].Size
-		g.Slots[i], g.dirty = slot, true
+		g.Slots[i], g.Redaction, g.dirty = slot, m.groups.redaction, true
 	}
 }
 
 func (gs *groups) get(c cause, at time.Time) *Group {
-	if gs.byCause[c] == nil && len(gs.byCause) >= MaxGroups {
-		c = overflow
+	if g := gs.byCause[c]; g != nil {
+		return g
 	}
-	g := gs.byCause[c]
-	if g == nil {
-		g = &Group{ID: c.id(), Path: c.path, Kind: c.kind, First: at, Endpoints: map[string]int64{}}
-		gs.byCause[c] = g
+	for _, g := range gs.folded {
+		if g.Kind == c.kind && compare.Covers(g.Path, c.path) {
+			return g
+		}
 	}
-	return g
+	if len(gs.byCause) >= MaxGroups {
+		return gs.add(overflow, at)
+	}
+	return gs.fold(gs.add(c, at))
+}
+
+// add returns the group of exactly this cause, which it makes if need be.
+func (gs *groups) add(c cause, at time.Time) *Group {
+	if gs.byCause[c] == nil {
+		gs.byCause[c] = &Group{ID: c.id(), Path: c.path, Kind: c.kind, First: at, Endpoints: map[string]int64{}}
+	}
+	return gs.byCause[c]
+}
+
+// fold returns a new group, or the one that it and its like have been merged into if they differ only in one key.
+// Accepted groups stay apart.
+func (gs *groups) fold(latest *Group) *Group {
+	isOpen := func(g *Group) bool { return g.Kind == latest.Kind && g.Accepted == nil }
+	path, ok := compare.Fold(latest.Path, func(yield func(string) bool) {
+		for _, g := range gs.byCause {
+			if isOpen(g) && !yield(g.Path) {
+				return
+			}
+		}
+	})
+	if !ok {
+		return latest
+	}
+	into := gs.add(cause{path, latest.Kind}, latest.First)
+	for _, g := range gs.byCause {
+		if g == into || !isOpen(g) || !compare.Covers(path, g.Path) {
+			continue
+		}
+		into.Merged, into.Count = append(append(into.Merged, g.ID), g.Merged...), into.Count+g.Count
+		if g.First.Before(into.First) {
+			into.First = g.First
+		}
+		for endpoint, n := range g.Endpoints {
+			into.countAt(endpoint, n)
+		}
+		gs.remove(g)
+	}
+	gs.folded = append(gs.folded, into)
+	return gs.fold(into)
+}
+
+func (gs *groups) remove(g *Group) {
+	delete(gs.byCause, cause{g.Path, g.Kind})
+	gs.folded = slices.DeleteFunc(gs.folded, func(other *Group) bool { return other == g })
+	gs.dropSamples(g)
+	gs.removed = append(gs.removed, g.ID)
+}
+
+func (gs *groups) dropSamples(g *Group) {
+	for _, slot := range g.Slots {
+		gs.size -= slot.Size
+	}
+	g.Slots, g.dirty = nil, true
 }
 
 func (g *Group) count(at Slot, rules string) {
 	g.Count, g.Last, g.Rules, g.dirty = g.Count+1, at.At, rules, true
-	endpoint := at.Endpoint
+	if g.Accepted != nil && !g.Accepted.Excuses(at.Endpoint) {
+		g.Unexcused++
+	}
+	g.countAt(at.Endpoint, 1)
+}
+
+func (g *Group) countAt(endpoint string, n int64) {
 	if g.Endpoints[endpoint] == 0 && len(g.Endpoints) >= maxGroupEndpoints {
 		endpoint = Other
 	}
-	g.Endpoints[endpoint]++
+	g.Endpoints[endpoint] += n
 }
 
 // place returns the slot that a new sample should take, or -1. Samples are of different calls, of different endpoints
@@ -218,6 +287,25 @@ func (m *Migration) Groups() []Group {
 	return list
 }
 
+// Group returns a copy of one group.
+func (m *Migration) Group(id string) (Group, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if g := m.groups.byID(id); g != nil {
+		return g.clone(), true
+	}
+	return Group{}, false
+}
+
+func (gs *groups) byID(id string) *Group {
+	for _, g := range gs.byCause {
+		if g.ID == id {
+			return g
+		}
+	}
+	return nil
+}
+
 // Samples returns the samples of a group from Groups, by slot. One that the store has lost is nil.
 func (m *Migration) Samples(g *Group) ([][]byte, error) {
 	stored, err := m.store.Samples(m.name, g.ID)
@@ -233,44 +321,4 @@ func (m *Migration) Samples(g *Group) ([][]byte, error) {
 		}
 	}
 	return samples, err
-}
-
-// ErrNoGroup is a group id that cannot be used.
-var ErrNoGroup = errors.New("no such group")
-
-// Accept records that a group's difference is known, so that it makes no pair a mismatch from now on, and returns the
-// group. An empty why withdraws that.
-func (m *Migration) Accept(id, why string) (Group, error) {
-	if id == overflowID {
-		return Group{}, fmt.Errorf("%w to accept: %s stands for causes that were not told apart", ErrNoGroup, id)
-	}
-	m.saving.Lock()
-	defer m.saving.Unlock()
-	var acceptance *Acceptance
-	if why != "" {
-		acceptance = &Acceptance{why, now()}
-	}
-	g, ok := m.swapAcceptance(id, acceptance)
-	if !ok {
-		return g, fmt.Errorf("%w: %q is not in `graft diffs %s`", ErrNoGroup, id, m.name)
-	}
-	if err := m.saveFindings(); err != nil {
-		m.swapAcceptance(id, g.Accepted)
-		return g, err
-	}
-	g.Accepted = acceptance
-	return g, nil
-}
-
-// swapAcceptance returns the group as it was before.
-func (m *Migration) swapAcceptance(id string, a *Acceptance) (before Group, ok bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, g := range m.groups.byCause {
-		if g.ID == id {
-			before, g.Accepted, g.dirty = g.clone(), a, true
-			return before, true
-		}
-	}
-	return before, false
 }

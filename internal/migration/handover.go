@@ -40,16 +40,21 @@ type snapshot struct {
 	tally    *tally
 	evidence storedEvidence
 	groups   map[string]Group // by id
+	removed  []string
+	purge    bool
 }
 
 func (m *Migration) snapshot() *snapshot {
 	p := m.Period()
-	s := &snapshot{p.tally, storedEvidence{Stage: p.Stage, Since: p.Since, Rules: p.rules}, map[string]Group{}}
+	s := &snapshot{tally: p.tally, evidence: storedEvidence{Stage: p.Stage, Since: p.Since, Rules: p.rules}, groups: map[string]Group{}}
 	s.evidence.Evidence, s.evidence.Endpoints = p.Evidence()
 	s.evidence.Eligible -= s.evidence.Pending() // a call under way is told of together with its outcome
-	for _, g := range m.Groups() {
-		s.groups[g.ID] = g
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, g := range m.groups.byCause {
+		s.groups[g.ID] = g.clone()
 	}
+	s.removed, s.purge = slices.Clone(m.groups.removed), m.groups.purge
 	return s
 }
 
@@ -76,7 +81,10 @@ func (s *Set) HandOver() error {
 }
 
 func (s *snapshot) findings() *store.Findings {
-	f := &store.Findings{Evidence: marshal(s.evidence), Groups: map[string][]byte{}}
+	f := &store.Findings{Evidence: marshal(s.evidence), Groups: map[string][]byte{}, Purge: s.purge}
+	for _, id := range s.removed {
+		f.Groups[id] = nil
+	}
 	for id, g := range s.groups {
 		f.Groups[id] = marshal(g)
 		for i, slot := range g.Slots {
@@ -143,18 +151,23 @@ func (s *snapshot) since(before *snapshot) (l letter, news bool) {
 	}
 	for name, now := range s.evidence.Endpoints {
 		more := *now
+		more.Skipped = maps.Clone(now.Skipped)
 		if was := earlier[name]; was != nil {
 			more.add(was, -1)
 		}
-		if more.Requests+more.Compared+more.Failed > 0 {
+		if more.Requests+more.Compared+more.Failed > 0 || len(more.Skipped) > 0 {
 			e.Endpoints[name] = &more
 		}
 	}
 	for id, g := range s.groups {
 		was, more := before.groups[id], letterGroup{Group: g}
-		more.Count, more.Endpoints, more.Slots = g.Count-was.Count, maps.Clone(g.Endpoints), nil
-		for name, n := range was.Endpoints {
-			more.Endpoints[name] -= n
+		more.Count, more.Endpoints, more.Slots = g.Count, maps.Clone(g.Endpoints), nil
+		more.Unexcused -= was.Unexcused
+		for _, part := range append([]string{id}, g.Merged...) {
+			more.Count -= before.groups[part].Count
+			for name, n := range before.groups[part].Endpoints {
+				more.Endpoints[name] -= n
+			}
 		}
 		for i, slot := range g.Slots {
 			if slot.unstored != nil && (i >= len(was.Slots) || slot.call != was.Slots[i].call || !slot.At.Equal(was.Slots[i].At)) {
@@ -175,9 +188,13 @@ func (e *Evidence) add(other *Evidence, sign int64) {
 	e.Answered.Legacy += sign * other.Answered.Legacy
 	e.Answered.Go += sign * other.Answered.Go
 	e.Fallbacks += sign * other.Fallbacks
-	for reason, n := range other.Skipped {
-		if e.Skipped[reason] += sign * n; e.Skipped[reason] == 0 {
-			delete(e.Skipped, reason)
+	addSkips(e.Skipped, other.Skipped, sign)
+}
+
+func addSkips(to, more map[Skip]int64, sign int64) {
+	for reason, n := range more {
+		if to[reason] += sign * n; to[reason] == 0 {
+			delete(to, reason)
 		}
 	}
 }
@@ -187,6 +204,12 @@ func (e *Endpoint) add(other *Endpoint, sign int64) {
 	e.Compared += sign * other.Compared
 	e.Mismatched += sign * other.Mismatched
 	e.Failed += sign * other.Failed
+	e.Succeeded += sign * other.Succeeded
+	e.Subjects = max(e.Subjects, other.Subjects)
+	if e.Skipped == nil {
+		e.Skipped = map[Skip]int64{}
+	}
+	addSkips(e.Skipped, other.Skipped, sign)
 }
 
 // takeLetters removes the letters from the store before they are counted, so that no failure can count one twice.
@@ -212,20 +235,19 @@ func (m *Migration) receive(l *letter) {
 	for _, more := range l.Groups {
 		m.mu.Lock()
 		g := m.groups.get(cause{more.Path, more.Kind}, more.First)
-		g.Count, g.dirty = g.Count+more.Count, true
+		g.Count, g.Unexcused, g.dirty = g.Count+more.Count, g.Unexcused+more.Unexcused, true
 		if more.Last.After(g.Last) {
 			g.Last, g.Rules = more.Last, more.Rules
 		}
 		for name, n := range more.Endpoints {
-			if g.Endpoints[name] == 0 && len(g.Endpoints) >= maxGroupEndpoints {
-				name = Other
-			}
 			if n > 0 {
-				g.Endpoints[name] += n
+				g.countAt(name, n)
 			}
 		}
 		for _, sample := range more.Samples {
-			m.groups.receive(g, sample)
+			if more.Redaction == m.groups.redaction {
+				m.groups.receive(g, sample)
+			}
 		}
 		m.mu.Unlock()
 	}
@@ -261,5 +283,5 @@ func (gs *groups) receive(g *Group, sample letterSample) {
 		g.Slots = append(g.Slots, Slot{})
 	}
 	gs.size += slot.Size - g.Slots[i].Size
-	g.Slots[i] = slot
+	g.Slots[i], g.Redaction = slot, gs.redaction
 }

@@ -13,22 +13,23 @@ import (
 type numberedCall uint64
 
 func (c numberedCall) Call() uint64       { return uint64(c) }
+func (numberedCall) Redaction() string    { return "" }
 func (c numberedCall) Sample(bool) []byte { return marshal(c) }
 
-// process is one gateway's view of a store.
-type process struct {
+// generation is one gateway's view of a store.
+type generation struct {
 	*Set
 	m *Migration
 }
 
-func newProcess(t *testing.T, dir string) process {
+func newGeneration(t *testing.T, dir string) generation {
 	db, err := store.Open(dir)
 	succeed(t, err)
 	t.Cleanup(func() { _ = db.Close() })
 	set := NewSet(db, slog.New(slog.DiscardHandler))
 	m, err := set.Configure(Settings{Name: "m", Start: stage.Shadow})
 	succeed(t, err)
-	return process{set, m}
+	return generation{set, m}
 }
 
 func succeed(t *testing.T, errs ...error) {
@@ -38,15 +39,15 @@ func succeed(t *testing.T, errs ...error) {
 	}
 }
 
-func (p process) mismatch(path string, call numberedCall) {
+func (p generation) mismatch(path string, call numberedCall) {
 	p.m.Period().Eligible()
-	p.m.Compared(p.m.Period(), []byte("GET /"), []compare.Difference{{Path: path, Kind: "value"}}, call)
+	p.m.Compared(p.m.Period(), Call{Endpoint: []byte("GET /")}, []compare.Difference{{Path: path, Kind: "value"}}, call)
 }
 
 // expectStored checks what a later start finds: that each call was a mismatch, and left a sample.
 func expectStored(t *testing.T, dir string, evidence int64, calls map[string]int) {
 	t.Helper()
-	p := newProcess(t, dir)
+	p := newGeneration(t, dir)
 	defer p.Close()
 	e, endpoints := p.m.Period().Evidence()
 	if e.Eligible != evidence || e.Mismatched != evidence || len(e.Skipped) > 0 || evidence > 0 && endpoints["GET /"].Compared != evidence {
@@ -70,16 +71,16 @@ func expectStored(t *testing.T, dir string, evidence int64, calls map[string]int
 
 func TestFindingsOfThreeProcessesAddUp(t *testing.T) {
 	dir := t.TempDir()
-	first := newProcess(t, dir)
+	first := newGeneration(t, dir)
 	first.mismatch("$.a", 1)
 	first.m.Period().Eligible() // and under way at the handover
 	succeed(t, first.HandOver())
-	second := newProcess(t, dir)
+	second := newGeneration(t, dir)
 	first.HandedOver()
-	first.m.Compared(first.m.Period(), []byte("GET /"), []compare.Difference{{Path: "$.b", Kind: "value"}}, numberedCall(2))
+	first.m.Compared(first.m.Period(), Call{Endpoint: []byte("GET /")}, []compare.Difference{{Path: "$.b", Kind: "value"}}, numberedCall(2))
 	second.mismatch("$.a", 3)
 	succeed(t, first.sync(), second.sync(), second.HandOver())
-	third := newProcess(t, dir)
+	third := newGeneration(t, dir)
 	second.HandedOver()
 	second.mismatch("$.b", 4)
 	first.mismatch("$.a", 5)
@@ -90,11 +91,11 @@ func TestFindingsOfThreeProcessesAddUp(t *testing.T) {
 
 func TestFailedHandOverLosesNothing(t *testing.T) {
 	dir := t.TempDir()
-	old := newProcess(t, dir)
+	old := newGeneration(t, dir)
 	old.mismatch("$.a", 1)
 	succeed(t, old.HandOver())
 	old.mismatch("$.a", 2)
-	succeed(t, old.sync(), newProcess(t, dir).Close())
+	succeed(t, old.sync(), newGeneration(t, dir).Close())
 	old.Resume()
 	succeed(t, old.Close())
 	expectStored(t, dir, 2, map[string]int{"$.a": 2})
@@ -102,9 +103,9 @@ func TestFailedHandOverLosesNothing(t *testing.T) {
 
 func TestOldProcessFollowsStagesAndAddsNothingToALaterOne(t *testing.T) {
 	dir := t.TempDir()
-	old := newProcess(t, dir)
+	old := newGeneration(t, dir)
 	succeed(t, old.HandOver())
-	next := newProcess(t, dir)
+	next := newGeneration(t, dir)
 	old.mismatch("$.a", 1)
 	old.HandedOver()
 	succeed(t, old.sync(), next.m.Move(500), old.sync())

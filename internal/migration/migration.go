@@ -7,6 +7,8 @@ package migration
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +23,8 @@ type Settings struct {
 	Start stage.Stage
 	// Rules is a fingerprint of the compare rules. Evidence gathered under other rules does not count.
 	Rules string
+	// Redaction is a fingerprint of what is removed from samples. Those made under another are dropped.
+	Redaction string
 }
 
 // Migration is one named thing moving from legacy to Go. It is safe for concurrent use.
@@ -40,6 +44,12 @@ type Migration struct {
 
 // Name returns the migration's name.
 func (m *Migration) Name() string { return m.name }
+
+// Known returns the names of all migrations that the store has held. A new one by such a name inherits its stage.
+func (m *Migration) Known() ([]string, error) {
+	states, err := m.store.States()
+	return slices.Collect(maps.Keys(states)), err
+}
 
 // Period returns the current stage and its evidence. A call keeps the one that it began in, so that it is never counted
 // toward a later stage.
@@ -69,21 +79,34 @@ func (m *Migration) Move(to stage.Stage) error {
 // ErrUnstored marks a rollback that is in force but would not yet survive a restart.
 var ErrUnstored = errors.New("rolled back, but a restart would undo that until the store can be written")
 
+// storePatience is how long a rollback waits for the store.
+const storePatience = time.Second
+
 // Rollback gives every caller legacy's answer, and holds the migrations there. It takes effect in all of them before
-// the store is touched; if that fails, the error is ErrUnstored and the Set goes on trying.
+// the store is touched; if that fails or is slow, the error is ErrUnstored and the Set goes on trying.
 func Rollback(migrations []*Migration, reason string) error {
 	for _, m := range migrations {
 		m.rollBack(reason)
 	}
-	for _, m := range migrations {
-		m.saving.Lock()
-		err := m.storeRollback()
-		m.saving.Unlock()
+	stored := make(chan error, 1)
+	go func() {
+		var err error
+		for i := 0; i < len(migrations) && err == nil; i++ {
+			migrations[i].saving.Lock()
+			err = migrations[i].storeRollback()
+			migrations[i].saving.Unlock()
+		}
+		stored <- err
+	}()
+	select {
+	case err := <-stored:
 		if err != nil {
 			return fmt.Errorf("%w: %w", ErrUnstored, err)
 		}
+		return nil
+	case <-time.After(storePatience):
+		return fmt.Errorf("%w: it has been locked or busy for %s", ErrUnstored, storePatience)
 	}
-	return nil
 }
 
 func (m *Migration) rollBack(reason string) {

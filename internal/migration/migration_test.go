@@ -50,6 +50,8 @@ type fake struct{ n, size int }
 
 func (f fake) Call() uint64 { return uint64(f.n) }
 
+func (fake) Redaction() string { return "" }
+
 func (f fake) Sample(brief bool) []byte {
 	if brief {
 		f.size = 0
@@ -63,7 +65,7 @@ func (p *process) mismatch(endpoint string, f fake, paths ...string) {
 		differences = append(differences, compare.Difference{Path: path, Kind: "value"})
 	}
 	p.Period().Eligible()
-	p.Compared(p.Period(), []byte(endpoint), differences, f)
+	p.Compared(p.Period(), Call{Endpoint: []byte(endpoint)}, differences, f)
 }
 
 func (p *process) expect(t *testing.T, want string) {
@@ -218,7 +220,7 @@ func TestStoreIsBounded(t *testing.T) {
 	dir := t.TempDir()
 	p := run(t, dir, stage.Shadow, "")
 	for i := range 3 * MaxEndpoints {
-		p.mismatch(fmt.Sprint("GET /", i), fake{i, 100 << 10}, fmt.Sprint("$.", i%(2*MaxGroups)))
+		p.mismatch(fmt.Sprint("GET /", i), fake{i, 100 << 10}, fmt.Sprint("header:", i%(2*MaxGroups)))
 	}
 	_, endpoints := p.Period().Evidence()
 	top := p.Groups()[0]

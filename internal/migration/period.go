@@ -15,6 +15,8 @@ const (
 	MaxEndpoints = 2000
 	// maxEndpointGroups is how many causes an endpoint remembers.
 	maxEndpointGroups = 100
+	// MaxSubjects is how far the different subjects of an endpoint are counted.
+	MaxSubjects = 5
 )
 
 // Other stands for the endpoints or causes that are past a limit.
@@ -74,10 +76,25 @@ type Endpoint struct {
 	Writes     bool  `json:"writes,omitempty"`
 	Compared   int64 `json:"compared,omitempty"`
 	Mismatched int64 `json:"mismatched,omitempty"`
-	// Failed counts the calls that Go gave no answer to.
+	// Succeeded counts the comparisons in which neither side refused or failed, and Subjects their different subjects.
+	Succeeded int64          `json:"succeeded,omitempty"`
+	Subjects  int            `json:"subjects,omitempty"`
+	Skipped   map[Skip]int64 `json:"skipped,omitempty"`
+	// Failed counts the calls that Go gave no whole answer to.
 	Failed int64 `json:"failed,omitempty"`
 	// Groups are the ids of the causes seen here.
 	Groups []string `json:"groups,omitempty"`
+
+	subjects []uint64 // since this process started
+}
+
+// Call is a call whose answers were compared.
+type Call struct {
+	Endpoint []byte
+	// Subject is equal for calls about the same thing, such as those with one path. It is never stored.
+	Subject uint64
+	// Succeeded means that neither side refused or failed. Two errors agree without showing that the port works.
+	Succeeded bool
 }
 
 // Period is a stretch of time at one stage under one set of rules. Its exported fields never change.
@@ -122,7 +139,18 @@ func (t *tally) Skip(reason Skip) {
 	t.mu.Unlock()
 }
 
-// GoFailed counts a call to an endpoint that Go gave no answer to.
+// SkippedAt notes the endpoint of a call that Skip counts, which may be known only later.
+func (t *tally) SkippedAt(endpoint []byte, reason Skip) {
+	t.lock()
+	e := t.endpoint(endpoint)
+	if e.Skipped == nil {
+		e.Skipped = map[Skip]int64{}
+	}
+	e.Skipped[reason]++
+	t.mu.Unlock()
+}
+
+// GoFailed counts a call to an endpoint that Go gave no whole answer to.
 func (t *tally) GoFailed(endpoint []byte) {
 	t.lock()
 	t.endpoint(endpoint).Failed++
@@ -152,12 +180,19 @@ func (t *tally) Seen(endpoint []byte, writes bool) {
 	t.mu.Unlock()
 }
 
-func (t *tally) compared(endpoint []byte, groups []string, mismatched bool) {
+func (t *tally) compared(call Call, groups []string, mismatched bool) {
 	t.lock()
 	defer t.mu.Unlock()
-	e := t.endpoint(endpoint)
+	e := t.endpoint(call.Endpoint)
 	t.evidence.Compared++
 	e.Compared++
+	if call.Succeeded {
+		e.Succeeded++
+		if e.Subjects < MaxSubjects && !slices.Contains(e.subjects, call.Subject) {
+			e.subjects = append(e.subjects, call.Subject)
+			e.Subjects = max(e.Subjects, len(e.subjects))
+		}
+	}
 	if mismatched {
 		t.evidence.Mismatched++
 		e.Mismatched++
@@ -200,6 +235,7 @@ func (t *tally) Evidence() (Evidence, map[string]*Endpoint) {
 	for name, e := range t.endpoints {
 		clone := *e
 		clone.Groups = slices.Clip(e.Groups) // only ever appended to
+		clone.Skipped = maps.Clone(e.Skipped)
 		endpoints[name] = &clone
 	}
 	return evidence, endpoints

@@ -34,7 +34,11 @@ func load(s *store.Store, settings Settings, state store.State) (*Migration, err
 		for _, slot := range g.Slots {
 			m.groups.size += slot.Size
 		}
+		if g.Merged != nil {
+			m.groups.folded = append(m.groups.folded, g)
+		}
 	}
+	m.redactBy(settings.Redaction)
 	period := newPeriod(state, settings.Rules)
 	m.period.Store(period)
 	if findings.Evidence == nil {
@@ -51,6 +55,26 @@ func load(s *store.Store, settings Settings, state store.State) (*Migration, err
 		period.evidence, period.endpoints = stored.Evidence, stored.Endpoints
 	}
 	return m, nil
+}
+
+// redactBy drops the samples if any was made under other redaction, since it may hold what is secret now. m.saving is
+// held.
+func (m *Migration) redactBy(fingerprint string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.groups.redaction = fingerprint
+	for _, g := range m.groups.byCause {
+		if len(g.Slots) > 0 && g.Redaction != fingerprint {
+			m.groups.dropAllSamples()
+		}
+	}
+}
+
+func (gs *groups) dropAllSamples() {
+	for _, g := range gs.byCause {
+		gs.dropSamples(g)
+	}
+	gs.purge = true
 }
 
 // Pending returns how many eligible calls are neither compared nor skipped yet.
@@ -80,7 +104,11 @@ func (m *Migration) saveFindings() (err error) {
 		stored.Evidence, stored.Endpoints = period.Evidence()
 		findings.Evidence = marshal(stored)
 	}
-	changed := m.takeChanged()
+	changed, removed, purge := m.takeChanged()
+	findings.Purge = purge
+	for _, id := range removed {
+		findings.Groups[id] = nil
+	}
 	for _, g := range changed {
 		findings.Groups[g.ID] = marshal(g)
 		for i, slot := range g.Slots {
@@ -89,7 +117,7 @@ func (m *Migration) saveFindings() (err error) {
 			}
 		}
 	}
-	if findings.Evidence == nil && len(changed) == 0 {
+	if findings.Evidence == nil && len(findings.Groups) == 0 && !purge {
 		return nil
 	}
 	if err = m.store.Save(m.name, findings); err != nil {
@@ -98,11 +126,17 @@ func (m *Migration) saveFindings() (err error) {
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if err != nil {
+		m.groups.removed, m.groups.purge = append(m.groups.removed, removed...), purge
+	}
 	for _, saved := range changed {
 		g := m.groups.byCause[cause{saved.Path, saved.Kind}]
+		if g == nil { // merged meanwhile
+			continue
+		}
 		g.dirty = g.dirty || err != nil
 		for i, slot := range saved.Slots {
-			if err == nil && g.Slots[i].call == slot.call && g.Slots[i].At.Equal(slot.At) {
+			if err == nil && i < len(g.Slots) && g.Slots[i].call == slot.call && g.Slots[i].At.Equal(slot.At) {
 				g.Slots[i].unstored = nil
 			}
 		}
@@ -110,7 +144,7 @@ func (m *Migration) saveFindings() (err error) {
 	return err
 }
 
-func (m *Migration) takeChanged() (changed []Group) {
+func (m *Migration) takeChanged() (changed []Group, removed []string, purge bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, g := range m.groups.byCause {
@@ -118,29 +152,21 @@ func (m *Migration) takeChanged() (changed []Group) {
 			g.dirty, changed = false, append(changed, g.clone())
 		}
 	}
-	return changed
+	removed, purge = m.groups.removed, m.groups.purge
+	m.groups.removed, m.groups.purge = nil, false
+	return changed, removed, purge
 }
 
-// Clear forgets the groups that are not accepted and starts the evidence afresh, for a port that has been mended.
+// Clear forgets all samples and the groups that are not accepted, and starts the evidence afresh, for a port that has
+// been mended. If the store fails, the Set goes on trying.
 func (m *Migration) Clear() error {
 	m.saving.Lock()
 	defer m.saving.Unlock()
-	findings := &store.Findings{Groups: map[string][]byte{}}
-	for _, g := range m.Groups() {
-		if g.Accepted == nil {
-			findings.Groups[g.ID] = nil
-		}
-	}
-	if err := m.store.Save(m.name, findings); err != nil {
-		return err
-	}
 	m.mu.Lock()
-	for c, g := range m.groups.byCause {
-		if g.Accepted == nil {
-			delete(m.groups.byCause, c)
-			for _, slot := range g.Slots {
-				m.groups.size -= slot.Size
-			}
+	m.groups.dropAllSamples()
+	for _, g := range m.groups.byCause {
+		if g.Unexcused = 0; g.Accepted == nil {
+			m.groups.remove(g)
 		}
 	}
 	m.period.Store(newPeriod(m.Period().State, m.Period().rules))

@@ -10,6 +10,8 @@ type Findings struct {
 	// Groups are by id. When saving, nil deletes a group and its samples.
 	Groups  map[string][]byte
 	Samples []Sample
+	// Purge, when saving, first deletes all the migration's samples, and leaves no trace of them in the files.
+	Purge bool
 }
 
 // Sample is a stored mismatch, in one of its group's numbered slots.
@@ -21,11 +23,14 @@ type Sample struct {
 
 // Save writes the given findings over those stored, in one transaction.
 func (s *Store) Save(migration string, f *Findings) error {
-	return s.write(func(tx *sql.Tx) (err error) {
+	err := s.write(func(tx *sql.Tx) (err error) {
 		exec := func(query string, args ...any) {
 			if err == nil {
 				_, err = tx.Exec(query, append([]any{migration}, args...)...)
 			}
+		}
+		if f.Purge {
+			exec("DELETE FROM samples WHERE migration = ?")
 		}
 		if f.Evidence != nil {
 			exec("REPLACE INTO evidence VALUES (?, ?)", string(f.Evidence))
@@ -43,6 +48,12 @@ func (s *Store) Save(migration string, f *Findings) error {
 		}
 		return err
 	})
+	if err == nil && f.Purge {
+		// Deleting overwrites the database's pages, but the log still has them as they were.
+		_, err = s.db.Exec("PRAGMA wal_checkpoint(TRUNCATE)")
+		err = s.wrap(err)
+	}
+	return err
 }
 
 // Load returns a migration's evidence and groups, without samples.
