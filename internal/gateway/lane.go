@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"hash/maphash"
 	"io"
 	"log/slog"
+	"net/http"
 	"runtime"
 	"runtime/debug"
 	"sync"
@@ -26,6 +28,8 @@ const (
 	maxQueued = 1024
 	// goCalls may be in flight to a Go upstream. Each legacy server, whose workers are few, gets one.
 	goCalls = 64
+	// preforkCalls may be in flight to legacy servers that register themselves, and so cannot be counted beforehand.
+	preforkCalls = 16
 	// stopComparing is how long extra calls may go on once the last client has been served.
 	stopComparing = time.Second
 )
@@ -75,23 +79,27 @@ type lane struct {
 	workers[*pair]
 	comparing *comparing
 	side      stage.Side
+	prefork   bool // a call takes up one of a few workers
 	pool      *upstream.Pool
 	trouble   *trouble
 }
 
-func newLane(c *comparing, u *config.Upstream, side stage.Side, t *trouble) *lane {
-	settings := u.Settings
+// newLane takes the settings of the pool that clients' requests use.
+func newLane(c *comparing, u *config.Upstream, settings upstream.Settings, side stage.Side, t *trouble) *lane {
+	// That pool does the health checks, and the queue is what bounds extra calls.
+	settings.Health, settings.MaxRequests = upstream.Health{}, 0
 	// An idle connection can pin a worker of a prefork server, and so keep a client waiting.
 	prefork := side == stage.LegacySide || u.MaxConnections > 0
 	settings.KeepAlive = u.KeepAlive && !prefork
 	settings.MaxConnections = u.ExtraCalls
+	unknownServers := goCalls
 	if prefork {
-		settings.MaxConnections = cmp.Or(u.ExtraCalls, 1)
+		settings.MaxConnections, unknownServers = cmp.Or(u.ExtraCalls, 1), preforkCalls
 	}
-	l := &lane{comparing: c, side: side, pool: upstream.NewPool(settings), trouble: t}
+	l := &lane{comparing: c, side: side, prefork: prefork, pool: upstream.NewPool(settings), trouble: t}
 	l.workers = workers[*pair]{
 		hire: l.hire, running: &c.running, room: maxQueued,
-		limit: cmp.Or(settings.MaxConnections*len(u.Servers), goCalls),
+		limit: cmp.Or(settings.MaxConnections*len(settings.Servers), unknownServers),
 	}
 	return l
 }
@@ -108,10 +116,16 @@ type extraCaller struct {
 	call    upstream.Call
 	upload  upstream.Upload
 	unwatch func() bool
+
+	// overdue counts the skip of current, whose call goes on, and then tells counted.
+	overdue *time.Timer
+	current *pair
+	counted chan struct{}
+	timing  bool
 }
 
 func (l *lane) hire() worker[*pair] {
-	e := &extraCaller{lane: l}
+	e := &extraCaller{lane: l, counted: make(chan struct{}, 1)}
 	e.unwatch = context.AfterFunc(l.comparing.stopped, e.call.Cancel)
 	return e
 }
@@ -120,36 +134,69 @@ func (e *extraCaller) end() { e.unwatch() }
 
 // do is stage 8.
 func (e *extraCaller) do(p *pair) (fit bool) {
-	skip := migration.SkipInternal
 	defer func() {
 		if cause := recover(); cause != nil {
 			e.call.Close()
 			e.comparing.log.Error("a comparison panicked; please report this", "cause", cause, "stack", string(debug.Stack()))
-		}
-		if skip != "" {
-			p.period.Skip(skip)
+			if !e.wasOverdue() {
+				p.skip(migration.SkipInternal)
+			}
 		}
 		p.release()
 	}()
-	if failed := e.complete(p); failed != "" {
-		skip = failed
-	} else {
-		skip = e.comparing.compare(p)
+	switch skip, err := e.complete(p); {
+	case e.wasOverdue():
+	case err != nil:
+		e.failed(p, err)
+	case skip != "":
+		p.skip(skip)
+	default:
+		e.comparing.compare(p)
 	}
 	return true
 }
 
-// complete gets the answer that p lacks, or returns why it could not.
-func (e *extraCaller) complete(p *pair) migration.Skip {
+var errOverdue = errors.New("no answer within the migration's timeout")
+
+// outwait has p skipped at its timeout, and returns how long the call may go on. A prefork worker stays busy when its
+// caller hangs up, so giving up the slot at the timeout would let extra calls pile up on every worker.
+func (e *extraCaller) outwait(p *pair, timeout time.Duration) time.Duration {
+	if !e.prefork || p.route.Timeout <= timeout {
+		return timeout
+	}
+	e.current, e.timing = p, true
+	if e.overdue != nil {
+		e.overdue.Reset(timeout)
+	} else {
+		e.overdue = time.AfterFunc(timeout, func() {
+			e.failed(e.current, &upstream.Failure{Fault: upstream.Silent, Server: e.pool.Settings().Name, Err: errOverdue})
+			e.counted <- struct{}{}
+		})
+	}
+	return p.route.Timeout
+}
+
+// wasOverdue undoes outwait, and reports whether the pair has been counted.
+func (e *extraCaller) wasOverdue() bool {
+	overdue := e.timing && !e.overdue.Stop()
+	if e.timing = false; overdue {
+		<-e.counted
+	}
+	return overdue
+}
+
+// complete gets the answer that p lacks, or returns why it did not or how the call failed.
+func (e *extraCaller) complete(p *pair) (migration.Skip, error) {
 	timeout := p.moving.config.Timeout
 	switch {
 	case e.comparing.stopped.Err() != nil:
-		return migration.SkipStopped
+		return migration.SkipStopped, nil
 	case p.hasBoth:
-		return ""
+		return "", nil
 	case sock.Now()-p.queued > timeout:
-		return migration.SkipQueueSlow
+		return migration.SkipQueueSlow, nil
 	}
+	timeout = e.outwait(p, timeout)
 	req, fields := &p.Request, len(p.Request.Header)
 	if p.Mark != "" {
 		req.Header = append(req.Header, message.Field{Name: p.moving.mark, Value: body.MarkValue})
@@ -160,7 +207,7 @@ func (e *extraCaller) complete(p *pair) migration.Skip {
 	failure := e.call.Do(e.pool, req, &e.upload, &upstream.Options{Timeout: timeout, Total: true, Harmless: true, Twin: true})
 	req.Header = req.Header[:fields]
 	if failure != nil {
-		return e.failed(p, failure)
+		return "", failure
 	}
 	answer := p.capture(e.side)
 	answer.Reset(&e.call.Response)
@@ -169,33 +216,37 @@ func (e *extraCaller) complete(p *pair) migration.Skip {
 		switch {
 		case errors.Is(err, io.EOF):
 			answer.SetTrailer(e.call.Trailer())
-			return ""
+			return "", nil
 		case err != nil:
-			return e.failed(p, err)
+			return "", err
 		case !p.keep(answer, piece):
-			return migration.SkipMemory
+			return migration.SkipMemory, nil
 		}
 	}
 }
 
-func (e *extraCaller) failed(p *pair, err error) migration.Skip {
+func (e *extraCaller) failed(p *pair, err error) {
 	if e.comparing.stopped.Err() != nil {
-		return migration.SkipStopped
+		p.skip(migration.SkipStopped)
+		return
 	}
 	e.trouble.note(err)
-	if e.side == stage.GoSide {
+	if e.side == stage.GoSide && serverFailed(err) {
 		p.period.GoFailed(p.endpoint)
 	}
-	return skipFor(e.side, err)
+	p.skip(skipFor(e.side, err))
 }
 
-// compare counts a whole pair as compared, or returns why it could not be.
-func (c *comparing) compare(p *pair) migration.Skip {
+// compare counts a whole pair as compared, or as skipped if it cannot be.
+func (c *comparing) compare(p *pair) {
 	if err := c.differ(p); err != nil {
-		return migration.SkipTooLarge
+		p.skip(migration.SkipTooLarge)
+		return
 	}
-	p.moving.Compared(p.period, p.endpoint, p.differences, p)
-	return ""
+	p.moving.Compared(p.period, migration.Call{
+		Endpoint: p.endpoint, Subject: maphash.Bytes(callSeed, p.rawPath),
+		Succeeded: max(p.Legacy.Head.Status, p.Go.Head.Status) < http.StatusBadRequest,
+	}, p.differences, p)
 }
 
 func (c *comparing) differ(p *pair) (err error) {

@@ -119,6 +119,7 @@ func TestLegacyAnswersWhenGoFails(t *testing.T) {
 		"read, nonsense":        {"100%", get, func(p *peer) { p.send("nonsense\n") }, 200, migration.SkipGoError, 0},
 		"read, 500":             {"100%", get, func(p *peer) { p.send(failed) }, 200, "", 1},
 		"read, 500 that stalls": {"100%", get, func(p *peer) { p.send(failed[:len(failed)-1]) }, 200, "", 1},
+		"read, head alone":      {"100%", get, func(p *peer) { p.send("HTTP/1.1 200 OK\nContent-Length: 5\n\n"); p.close() }, 200, migration.SkipGoError, 0},
 		"read, 404":             {"100%", get, func(p *peer) { p.send("HTTP/1.1 404 No\nContent-Length: 0\n\n") }, 404, "", 1},
 		"write, refused":        {"100%", put, nil, 200, "", 0},
 		"write, closed":         {"100%", put, closes, 502, "", 0},
@@ -202,4 +203,41 @@ func TestEndpointsAreNamed(t *testing.T) {
 		got[name] = fmt.Sprint(e.Requests, e.Compared, e.Writes)
 	}
 	equal(t, "endpoints", fmt.Sprint(got), "map[GET /reset/{id}:1 1 false GET /users/{id}/orders:3 3 false POST /users:3 0 true]")
+}
+
+func TestSecretInTheAnswerIsNoEndpoint(t *testing.T) {
+	t.Parallel()
+	same := says(t, `{"token":"horse-battery-staple"}`)
+	r := start(t, moving+"{to: port}", same, same, "")
+	r.get("/invite/horse-battery-staple")
+	r.settle()
+	if _, endpoints := r.migration().Period().Evidence(); len(endpoints) != 1 || endpoints["GET /invite/{id}"] == nil {
+		t.Error(endpoints)
+	}
+}
+
+func TestCutOffAnswerCountsAgainstGo(t *testing.T) {
+	t.Parallel()
+	port := newOrigin(t)
+	r := start(t, moving+"{to: port, start: 100%%}", says(t, "legacy"), port, "")
+	client := r.dial()
+	client.send(get)
+	server := port.accept()
+	server.head()
+	server.send("HTTP/1.1 200 OK\nContent-Length: 5\n\nab")
+	client.head()
+	server.close()
+	eventually(t, "the endpoint has the failure", func() bool {
+		_, endpoints := r.migration().Period().Evidence()
+		e := endpoints["GET /"]
+		return e != nil && e.Failed == 1 && e.Skipped[migration.SkipGoError] == 1
+	})
+}
+
+func TestOverridingMethodMovesOnlyIfListed(t *testing.T) {
+	t.Parallel()
+	r := start(t, moving+"{to: port, start: done}", says(t, "legacy"), says(t, "go"), "methods: [GET, PUT]")
+	equal(t, "header", r.get("/", "X-HTTP-Method-Override", "DELETE"), "legacy")
+	equal(t, "query", r.get("/?_method=DELETE"), "legacy")
+	equal(t, "listed", r.get("/?_method=put"), "go")
 }

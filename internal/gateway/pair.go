@@ -33,9 +33,10 @@ type pair struct {
 	moving    *moving
 	period    *migration.Period
 	lane      *lane
-	side      stage.Side // that answered the client
-	hasBoth   bool       // Go answered and legacy took over, so no extra call is needed
-	goPartial bool       // in that case, Go's body is incomplete
+	side      stage.Side     // that answered the client
+	hasBoth   bool           // Go answered and legacy took over, so no extra call is needed
+	goPartial bool           // in that case, Go's body is incomplete
+	dropped   migration.Skip // why the exchange gave it up
 	queued    time.Duration
 	held      int // bytes charged to comparing.memory
 
@@ -84,15 +85,27 @@ func (p *pair) charge() bool {
 	return total <= maxPairMemory
 }
 
-func (p *pair) release() {
+// empty gives back the memory of the answers.
+func (p *pair) empty() {
 	p.comparing.memory.Add(int64(-p.held))
+	p.held = 0
 	p.Legacy.Reset(nil)
 	p.Go.Reset(nil)
+}
+
+func (p *pair) release() {
+	p.empty()
 	p.plan, p.route, p.moving, p.period, p.lane, p.differences = nil, nil, nil, nil, nil, nil
-	p.held, p.hasBoth, p.goPartial = 0, false, false
+	p.dropped, p.hasBoth, p.goPartial = "", false, false
 	if cap(p.Request.Storage)+cap(p.RequestBody) <= maxKeptHead {
 		p.comparing.pairs.Put(p)
 	}
+}
+
+// skip counts a pair that has its endpoint as skipped.
+func (p *pair) skip(reason migration.Skip) {
+	p.period.SkippedAt(p.endpoint, reason)
+	p.period.Skip(reason)
 }
 
 func (p *pair) segments(name string) [][]byte {
@@ -118,6 +131,9 @@ func (p *pair) Call() uint64 {
 	}
 	return h.Sum64()
 }
+
+// Redaction implements migration.Mismatch.
+func (p *pair) Redaction() string { return p.moving.config.Redaction }
 
 // Sample implements migration.Mismatch.
 func (p *pair) Sample(brief bool) []byte {

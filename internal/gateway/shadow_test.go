@@ -67,6 +67,23 @@ func TestLegacyGetsOneExtraCallAtATime(t *testing.T) {
 	equal(t, "compared", r.settle().Compared, 50)
 }
 
+func TestOverdueExtraCallKeepsItsSlotOnLegacy(t *testing.T) {
+	t.Parallel()
+	legacy := newOrigin(t)
+	r := start(t, moving+"{to: port, start: 100%%, timeout: 500ms}", legacy, says(t, "ok"), "")
+	r.get("/")
+	busy := legacy.accept()
+	busy.head()
+	equal(t, "skipped", fmt.Sprint(r.settle().Skipped), "map[legacy_timeout:1]")
+	r.get("/")
+	legacy.expectNone()
+	busy.send(ok)
+	r.settle()
+	r.stop()
+	e := r.settle()
+	equal(t, "eligible and compared", [2]int64{e.Eligible, e.Compared}, [2]int64{2, 0})
+}
+
 func TestWaitingAnswersHaveAMemoryLimit(t *testing.T) {
 	t.Parallel()
 	large := strings.Repeat("x", 3<<20)

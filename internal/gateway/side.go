@@ -5,11 +5,13 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 
 	"graft/internal/body"
 	"graft/internal/config"
 	"graft/internal/message"
 	"graft/internal/migration"
+	"graft/internal/route"
 	"graft/internal/stage"
 	"graft/internal/upstream"
 )
@@ -18,13 +20,19 @@ import (
 func (x *exchange) migrate(m *moving) {
 	period, harmless := m.Period(), x.options.Harmless
 	side := x.choose(m, period.Stage)
+	var skip migration.Skip
 	if harmless && period.Stage.Compares() {
-		x.beginPair(m, period, side)
+		skip = x.beginPair(m, period, side)
 	}
+	p := x.pair
 
 	failure := x.send(x.plan.side(x.route, side))
-	goFailed := side == stage.GoSide && failure != nil && failure.Fault != upstream.Caller
-	fallback := side == stage.GoSide && period.Stage != stage.Done && x.fallBack(failure)
+	covered := side == stage.GoSide && period.Stage != stage.Done
+	if covered && harmless && failure == nil {
+		failure = x.awaitBody()
+	}
+	goFailed := side == stage.GoSide && failure != nil && serverFailed(failure)
+	fallback := covered && x.fallBack(failure)
 	if fallback {
 		side = stage.LegacySide
 		failure = x.send(x.plan.side(x.route, side))
@@ -35,30 +43,59 @@ func (x *exchange) migrate(m *moving) {
 	err := x.answer(failure)
 	x.endpoint = m.namer.Append(x.endpoint[:0], x.request.Method, &x.route.Rule, &x.path, x)
 	period.Seen(x.endpoint, !harmless)
-	if goFailed {
+	if goFailed || side == stage.GoSide && err != nil && serverFailed(err) {
 		period.GoFailed(x.endpoint)
 	}
-	if x.pair != nil {
-		x.finishPair(side, err)
+	if p != nil && (x.pair == nil || !x.finishPair(side, err)) {
+		skip = p.dropped
+		p.release()
 	}
+	if skip != "" {
+		period.SkippedAt(x.endpoint, skip)
+	}
+}
+
+// awaitBody waits for the first byte of a body that Go has promised, since until then legacy can still answer. A body
+// of unknown length may be a stream, whose head must not wait.
+func (x *exchange) awaitBody() *upstream.Failure {
+	resp := &x.call.Response
+	if resp.Length <= 0 || resp.Status < http.StatusOK || resp.Status >= http.StatusInternalServerError {
+		return nil
+	}
+	failure := x.call.Await()
+	if failure != nil && failure.Fault != upstream.Caller {
+		x.target.trouble.note(failure)
+	}
+	return failure
+}
+
+// serverFailed reports whether an error is the server's doing, rather than the caller's or graft's own.
+func serverFailed(err error) bool {
+	var failure *upstream.Failure
+	return errors.As(err, &failure) && failure.Fault != upstream.Caller && failure.Fault != upstream.Busy
 }
 
 // Found implements route.Witness.
 func (x *exchange) Found() bool { return x.status != http.StatusNotFound }
 
-// IsSecret implements route.Witness.
-func (x *exchange) IsSecret(segment []byte) bool {
+// Secret implements route.Witness.
+func (x *exchange) Secret() (secret [route.MaxDepth]bool) {
 	content, _, _ := x.upload.Whole()
-	return x.plan.Redactor.IsSecret(&body.Pair{
+	seen := &body.Pair{
 		Request: x.request, RequestBody: content,
 		Segments: func(name string) [][]byte { return namedSegments(x.route, &x.path, name) },
-	}, segment)
+	}
+	if x.pair != nil {
+		seen.Legacy = *x.pair.answer()
+	}
+	x.plan.Redactor.FindSecret(seen, secret[:min(x.path.Len(), len(secret))], x.path.Segment)
+	return secret
 }
 
 // choose is stage 5.
 func (x *exchange) choose(m *moving, at stage.Stage) stage.Side {
 	// Agreeing on GET proves nothing about POST, so a write moves only if its route says so.
-	if !x.options.Harmless && !x.route.Lists(x.request.Method) {
+	if !x.options.Harmless && !x.listed() {
 		return stage.LegacySide
 	}
 	var key []byte
@@ -66,6 +103,15 @@ func (x *exchange) choose(m *moving, at stage.Stage) stage.Side {
 		key = x.findKey(&m.config.Key)
 	}
 	return at.Side(key, m.Name())
+}
+
+// listed reports whether the route lists the request's method, and any that the request asks to be taken for.
+func (x *exchange) listed() bool {
+	if !x.route.Lists(x.request.Method) {
+		return false
+	}
+	override := x.override()
+	return override == nil || slices.ContainsFunc(x.route.Methods, func(m string) bool { return message.EqualFold(override, m) })
 }
 
 func (x *exchange) findKey(key *config.Key) []byte {
@@ -121,28 +167,31 @@ func (x *exchange) fallBack(failure *upstream.Failure) bool {
 	return true
 }
 
-// beginPair counts an eligible request, and sets x.pair if it is to be compared.
-func (x *exchange) beginPair(m *moving, period *migration.Period, side stage.Side) {
+// beginPair counts an eligible request, and sets x.pair or counts and returns why not.
+func (x *exchange) beginPair(m *moving, period *migration.Period, side stage.Side) (skip migration.Skip) {
 	period.Eligible()
 	l := x.plan.side(x.route, side.Other()).lanes[side.Other()]
 	switch {
 	case m.config.Sample < stage.Buckets && rand.IntN(stage.Buckets) >= m.config.Sample:
-		period.Skip(migration.SkipSample)
+		skip = migration.SkipSample
 	case x.request.Upgrade:
-		period.Skip(migration.SkipStream)
+		skip = migration.SkipStream
 	case x.request.Length > maxKeptRequest:
-		period.Skip(migration.SkipTooLarge)
+		skip = migration.SkipTooLarge
 	case l.full():
-		period.Skip(migration.SkipQueueFull)
+		skip = migration.SkipQueueFull
 	default:
 		x.pair = x.gateway.comparing.newPair()
 		x.pair.plan, x.pair.route, x.pair.moving, x.pair.period, x.pair.side, x.pair.lane = x.plan, x.route, m, period, side, l
 		x.options.Twin = true
+		return ""
 	}
+	period.Skip(skip)
+	return skip
 }
 
 // finishPair hands x.pair on to stage 8, or drops it.
-func (x *exchange) finishPair(side stage.Side, err error) {
+func (x *exchange) finishPair(side stage.Side, err error) (handed bool) {
 	p := x.pair
 	content, trailer, whole := x.upload.Whole()
 	switch {
@@ -159,14 +208,16 @@ func (x *exchange) finishPair(side stage.Side, err error) {
 	case !p.lane.add(p):
 		x.dropPair(migration.SkipQueueFull)
 	}
-	x.pair = nil
+	handed, x.pair = x.pair != nil, nil
+	return handed
 }
 
-// dropPair gives up comparing this request, if it was to be compared.
+// dropPair gives up comparing this request, if it was to be compared. migrate still has to release the pair.
 func (x *exchange) dropPair(reason migration.Skip) {
 	if x.pair != nil {
 		x.pair.period.Skip(reason)
-		x.pair.release()
+		x.pair.empty()
+		x.pair.dropped = reason
 		x.pair = nil
 	}
 }

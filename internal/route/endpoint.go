@@ -18,12 +18,15 @@ const (
 	maxUnknownSiblings = 20
 	maxUnknown         = 200
 	maxLiterals        = 4000
-	maxDepth           = 12
 	maxSegment         = 64
 )
 
+// MaxDepth is how many segments of a path are named.
+const MaxDepth = 12
+
 const (
-	anyID = "{id}"
+	// AnyID stands in a name for a segment that was found to be an id.
+	AnyID = "{id}"
 	// Rest ends a name that stands for many endpoints: those too deep to name, or too many that were not found.
 	Rest = "..."
 )
@@ -53,12 +56,13 @@ type place struct {
 	id       *place
 }
 
-// Witness tells a Namer more of a request. It is asked only about a segment that the Namer does not know.
+// Witness tells a Namer more of a request.
 type Witness interface {
 	// Found reports whether the answer was other than 404.
 	Found() bool
-	// IsSecret reports whether a segment must stay out of names, which are stored.
-	IsSecret(segment []byte) bool
+	// Secret reports, for each of the first segments of the path, whether it must stay out of names, which are stored.
+	// It may be slow: it is asked at most once a request, with no lock held.
+	Secret() [MaxDepth]bool
 }
 
 // Append appends the name of the endpoint of a request that matched rule.
@@ -72,6 +76,16 @@ func (n *Namer) Append(name, method []byte, rule *Rule, path *Path, w Witness) [
 	if path.Len() == 0 {
 		return append(name, '/')
 	}
+	if whole, ok := n.appendPath(name, rule, path, w.Found(), nil); ok {
+		return whole
+	}
+	secret := w.Secret()
+	name, _ = n.appendPath(name, rule, path, w.Found(), &secret)
+	return name
+}
+
+// appendPath is not ok if it has a new segment to remember and secret is nil.
+func (n *Namer) appendPath(name []byte, rule *Rule, path *Path, found bool, secret *[MaxDepth]bool) (_ []byte, ok bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	at, parts := &n.root, rule.Path.parts
@@ -83,32 +97,42 @@ func (n *Namer) Append(name, method []byte, rule *Rule, path *Path, w Witness) [
 		case i < len(parts):
 			at = at.child(path.Segment(i))
 			name = append(name, at.escaped...)
-		case i >= maxDepth:
-			return append(name, Rest...)
+		case i >= MaxDepth:
+			return append(name, Rest...), true
 		default:
-			if at = n.step(at, path.Segment(i), w); at == nil {
-				return append(name, Rest...)
+			segment := path.Segment(i)
+			switch next := at.known(segment); {
+			case next != nil:
+				at = next
+			case n.literals >= maxLiterals, !found && (at.unknown >= maxUnknownSiblings || n.unknown >= maxUnknown):
+				return append(name, Rest...), true
+			case secret == nil:
+				return nil, false
+			case secret[i]:
+				at = at.idPlace()
+			default:
+				at = n.remember(at, segment, found)
 			}
 			name = append(name, at.escaped...)
 		}
 	}
-	return name
+	return name, true
 }
 
-// step returns the place of a segment, or nil if there is no room to name it.
-func (n *Namer) step(at *place, segment []byte, w Witness) *place {
-	if next := at.children[string(segment)]; next != nil {
+// known returns the place of a segment that has been seen or is an id, or nil.
+func (p *place) known(segment []byte) *place {
+	if next := p.children[string(segment)]; next != nil {
 		return next
 	}
 	stem, _, _ := bytes.Cut(segment, []byte("."))
-	switch {
-	case len(segment) > maxSegment || compare.IsID(segment) || compare.IsID(stem), len(at.children)-at.unknown >= maxSiblings:
-		return at.idPlace()
-	case n.literals >= maxLiterals, !w.Found() && (at.unknown >= maxUnknownSiblings || n.unknown >= maxUnknown):
-		return nil
-	case w.IsSecret(segment):
-		return at.idPlace()
-	case !w.Found():
+	if len(segment) > maxSegment || compare.IsID(segment) || compare.IsID(stem) || len(p.children)-p.unknown >= maxSiblings {
+		return p.idPlace()
+	}
+	return nil
+}
+
+func (n *Namer) remember(at *place, segment []byte, found bool) *place {
+	if !found {
 		at.unknown++
 		n.unknown++
 	}
@@ -130,7 +154,7 @@ func (p *place) child(segment []byte) *place {
 
 func (p *place) idPlace() *place {
 	if p.id == nil {
-		p.id = &place{escaped: anyID}
+		p.id = &place{escaped: AnyID}
 	}
 	return p.id
 }
@@ -153,7 +177,7 @@ func Refold(requests map[string]int64) map[string]string {
 	for name := range requests {
 		segments[name] = strings.Split(name, "/")
 	}
-	for depth := 2; depth <= maxDepth; depth++ {
+	for depth := 2; depth <= MaxDepth; depth++ {
 		parent := func(s []string) string { return strings.Join(s[1:depth], "/") }
 		counts, totals := map[string]map[string]int64{}, map[string]int64{}
 		for name, s := range segments {
@@ -167,7 +191,7 @@ func Refold(requests map[string]int64) map[string]string {
 		}
 		for _, s := range segments {
 			if len(s) > depth && len(counts[parent(s)]) > maxSiblings && counts[parent(s)][s[depth]]*20 < totals[parent(s)] {
-				s[depth] = anyID
+				s[depth] = AnyID
 			}
 		}
 	}

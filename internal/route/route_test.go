@@ -112,10 +112,35 @@ func FuzzPath(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw string) { holdPath(t, "/"+raw) })
 }
 
-type witness bool
+type witness struct {
+	found bool
+	path  string
+	asked func()
+}
 
-func (w witness) Found() bool                { return bool(w) }
-func (witness) IsSecret(segment []byte) bool { return string(segment) == "hush" }
+func (w witness) Found() bool { return w.found }
+
+func (w witness) Secret() (secret [MaxDepth]bool) {
+	if w.asked != nil {
+		w.asked()
+	}
+	for i, path := 0, view(w.path); i < min(path.Len(), MaxDepth); i++ {
+		secret[i] = string(path.Segment(i)) == "hush"
+	}
+	return secret
+}
+
+func TestWitnessIsAskedOnceWithNoLockHeld(t *testing.T) {
+	var n Namer
+	raw, asked := strings.Repeat("/hush/a", 6), 0
+	got := n.Append(nil, []byte("GET"), &Rule{}, view(raw), witness{true, raw, func() {
+		asked++
+		n.Append(nil, []byte("GET"), &Rule{}, view("/other"), witness{})
+	}})
+	if asked != 1 || string(got) != "GET "+strings.Repeat("/{id}/a", 6) {
+		t.Errorf("asked %d times for %s", asked, got)
+	}
+}
 
 func TestNames(t *testing.T) {
 	var n Namer
@@ -126,16 +151,16 @@ func TestNames(t *testing.T) {
 		"/img/1234.png":           "GET /img/{id}",
 		"/a/hush":                 "GET /a/{id}",
 		"/a/%7Bb%7D%20%1b*%2F":    "GET /a/%7Bb%7D%20%1B%2A%2F",
-		strings.Repeat("/d", 500): "GET " + strings.Repeat("/d", maxDepth) + "/" + Rest,
+		strings.Repeat("/d", 500): "GET " + strings.Repeat("/d", MaxDepth) + "/" + Rest,
 		"/o/123e4567-e89b-12d3-a456-426614174000/items": "GET /o/{id}/items",
 	} {
-		got := string(n.Append(nil, []byte("GET"), root, view(raw), witness(true)))
-		if _, _, path := SplitName(got); got != want || pattern(t, path).Len() != min(view(raw).Len(), maxDepth+1) {
+		got := string(n.Append(nil, []byte("GET"), root, view(raw), witness{found: true, path: raw}))
+		if _, _, path := SplitName(got); got != want || pattern(t, path).Len() != min(view(raw).Len(), MaxDepth+1) {
 			t.Errorf("%.50s: got %q, want %q", raw, got, want)
 		}
 	}
 	named := &Rule{Host: "shop", Path: pattern(t, "/2024/{user}")}
-	if got := n.Append(nil, []byte("WHAT"), named, view("/2024/ann/x"), witness(true)); string(got) != "OTHER shop/2024/{user}/x" {
+	if got := n.Append(nil, []byte("WHAT"), named, view("/2024/ann/x"), witness{found: true}); string(got) != "OTHER shop/2024/{user}/x" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -144,7 +169,7 @@ func TestWordsThatKeepComingAreIDs(t *testing.T) {
 	var n Namer
 	requests := map[string]int64{}
 	see := func(raw string, found bool) {
-		requests[string(n.Append(nil, []byte("GET"), &Rule{}, view(raw), witness(found)))]++
+		requests[string(n.Append(nil, []byte("GET"), &Rule{}, view(raw), witness{found: found}))]++
 	}
 	for i := range 26 * 26 * 4 {
 		word := fmt.Sprintf("name%c%c%c", 'g'+i%4, 'a'+i/4%26, 'a'+i/104)
