@@ -32,6 +32,10 @@ func acceptCommand() *cobra.Command {
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s: %s (%s, %s) is %s\n", args[0], g.ID, printable(g.Path), g.Kind, outcome)
+		if a := g.Accepted; a != nil && a.Limited {
+			fmt.Fprintf(cmd.OutOrStdout(), "It names no field, so this holds only on the %s where it has been seen: %s\nAccepting it again adds those where it shows later.\n",
+				count(len(a.Endpoints), "endpoint"), firstFew(a.Endpoints))
+		}
 		return nil
 	}
 	return cmd

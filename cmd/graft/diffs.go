@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -39,7 +40,7 @@ func diffsCommand() *cobra.Command {
 	f.IntVar(&o.top, "top", 0, "show only the first `N` groups")
 	f.BoolVar(&o.preview, "preview", false, "try the rules that are now in the file on the stored samples")
 	f.StringArrayVar(&o.rules, "rule", nil, "try a further `rule`, written as in the file, on the stored samples")
-	f.BoolVar(&o.clear, "clear", false, "forget the groups that are not accepted, and start the counts afresh")
+	f.BoolVar(&o.clear, "clear", false, "forget all samples and the groups that are not accepted, and start the counts afresh")
 	for _, other := range []string{"preview", "rule", "json", "top"} {
 		cmd.MarkFlagsMutuallyExclusive("clear", other)
 	}
@@ -52,6 +53,8 @@ func (o *diffsOptions) run(w io.Writer, name string, group []string) error {
 		return wrongCallf("--top cannot be negative")
 	case o.clear && len(group) > 0:
 		return wrongCallf("--clear takes no group: it clears them all")
+	case slices.Contains(group, ""):
+		return wrongCallf("the group's id is empty")
 	case o.clear:
 		err := o.place.call(http.MethodDelete, admin.Path(name, "diffs"), nil, new(struct{}))
 		if err == nil {
@@ -59,37 +62,62 @@ func (o *diffsOptions) run(w io.Writer, name string, group []string) error {
 		}
 		return err
 	}
-	diffs, err := o.fetch(name)
-	if err != nil {
-		return err
-	}
-	all := diffs.Groups
-	if len(group) > 0 {
-		i := slices.IndexFunc(all, func(g admin.Group) bool { return g.ID == group[0] })
-		if i < 0 {
-			return fmt.Errorf("%q is not in `graft diffs %s`", group[0], name)
-		}
-		diffs.Groups = all[i : i+1]
-	} else if o.top > 0 {
-		diffs.Groups = all[:min(o.top, len(all))]
-	}
+	query := url.Values{"top": {fmt.Sprint(o.top)}, "group": group}
+	diffs, err := o.fetch(name, "?"+query.Encode())
 	switch {
-	case *o.asJSON:
+	case err != nil:
+		return err
+	case *o.asJSON && len(group) > 0:
 		return printJSON(w, diffs)
+	case *o.asJSON:
+		return o.streamJSON(w, diffs)
 	case len(group) > 0:
 		printSamples(w, &diffs.Groups[0])
 	case o.preview || o.rules != nil:
 		printPreview(w, diffs)
 	default:
-		printGroups(w, diffs, all)
+		printGroups(w, diffs)
 	}
 	return nil
 }
 
-func (o *diffsOptions) fetch(name string) (*admin.Diffs, error) {
+// streamJSON prints the groups with all their samples, which it fetches a group at a time since they can be large.
+func (o *diffsOptions) streamJSON(w io.Writer, diffs *admin.Diffs) error {
+	groups := diffs.Groups
+	diffs.Groups = []admin.Group{}
+	var text strings.Builder
+	if err := printJSON(&text, diffs); err != nil {
+		return err
+	}
+	before, after, _ := strings.Cut(text.String(), `"groups": [`)
+	fmt.Fprint(w, before, `"groups": [`)
+	for i, g := range groups {
+		var whole admin.Diffs
+		var refusal *admin.Error
+		switch err := o.place.call(http.MethodGet, admin.Path(diffs.Migration, "diffs")+"?group="+url.QueryEscape(g.ID), nil, &whole); {
+		case err == nil:
+			g.Samples = whole.Groups[0].Samples
+		case !errors.As(err, &refusal) || refusal.Status != http.StatusNotFound: // else it has just been merged or cleared
+			return err
+		}
+		text.Reset()
+		if err := printJSON(&text, g); err != nil {
+			return err
+		}
+		end := ","
+		if i == len(groups)-1 {
+			end = "\n  "
+		}
+		fmt.Fprint(w, strings.ReplaceAll("\n"+strings.TrimSpace(text.String()), "\n", "\n    "), end)
+	}
+	_, err := io.WriteString(w, after)
+	return err
+}
+
+func (o *diffsOptions) fetch(name, query string) (*admin.Diffs, error) {
 	diffs := new(admin.Diffs)
 	if !o.preview && o.rules == nil {
-		return diffs, o.place.call(http.MethodGet, admin.Path(name, "diffs"), nil, diffs)
+		return diffs, o.place.call(http.MethodGet, admin.Path(name, "diffs")+query, nil, diffs)
 	}
 	request := admin.Preview{Add: !o.preview}
 	if o.preview {
@@ -110,16 +138,15 @@ func (o *diffsOptions) fetch(name string) (*admin.Diffs, error) {
 		}
 		request.Rules = append(request.Rules, rules...)
 	}
-	return diffs, o.place.call(http.MethodPost, admin.Path(name, "preview"), request, diffs)
+	return diffs, o.place.call(http.MethodPost, admin.Path(name, "preview")+query, request, diffs)
 }
 
-func printGroups(w io.Writer, diffs *admin.Diffs, all []admin.Group) {
-	if len(all) == 0 {
+func printGroups(w io.Writer, diffs *admin.Diffs) {
+	if diffs.Total == 0 {
 		fmt.Fprintf(w, "%s: no mismatches\n", diffs.Migration)
 		return
 	}
-	open := len(slices.DeleteFunc(slices.Clone(all), func(g admin.Group) bool { return !g.Open() }))
-	fmt.Fprintf(w, "%s: %s of mismatch\n", diffs.Migration, count(open, "cause"))
+	fmt.Fprintf(w, "%s: %s of mismatch\n", diffs.Migration, count(diffs.Causes, "cause"))
 	for i := range diffs.Groups {
 		g := &diffs.Groups[i]
 		fmt.Fprintln(w)
@@ -132,25 +159,32 @@ func printGroups(w io.Writer, diffs *admin.Diffs, all []admin.Group) {
 			fmt.Fprintln(w, "   ", printable(s.Curl))
 		}
 	}
-	if more := len(all) - len(diffs.Groups); more > 0 {
+	if more := diffs.Total - len(diffs.Groups); more > 0 {
 		fmt.Fprintf(w, "\nand %d more\n", more)
 	}
 	fmt.Fprintf(w, "\n`graft diffs %[1]s GROUP` shows a group's samples; `graft accept %[1]s GROUP --why TEXT` accepts it.\n", diffs.Migration)
 }
 
 func printGroup(w io.Writer, g *admin.Group) {
-	const shown = 3
-	endpoints := strings.Join(g.Endpoints[:min(shown, len(g.Endpoints))], ", ")
-	if len(g.Endpoints) > shown {
-		endpoints += " and more"
-	}
 	fmt.Fprintf(w, "%s  %s  %s  (%s, last %s)\n    on %s\n", g.ID, printable(g.Path), g.Kind,
-		count(g.Count, "time"), g.Last.Local().Format(timeFormat), printable(endpoints))
+		count(g.Count, "time"), g.Last.Local().Format(timeFormat), firstFew(g.Endpoints))
 	if g.Accepted != nil {
 		fmt.Fprintf(w, "    accepted: %s\n", printable(g.Accepted.Why))
+		if g.Unexcused > 0 {
+			fmt.Fprintf(w, "    but since seen %s on other endpoints, where it is a mismatch\n", count(g.Unexcused, "time"))
+		}
 	} else if !g.Open() {
 		fmt.Fprintln(w, "    covered by a rule now")
 	}
+}
+
+func firstFew(endpoints []string) string {
+	const shown = 3
+	list := printable(strings.Join(endpoints[:min(shown, len(endpoints))], ", "))
+	if len(endpoints) > shown {
+		list += " and more"
+	}
+	return list
 }
 
 func printSamples(w io.Writer, g *admin.Group) {

@@ -87,6 +87,13 @@ func shop(side string) http.Handler {
 	route("GET /prices/{id}", `{"items": [{"price": "ID"}]}`, `{"items": [{"price": ID}]}`)
 	route("GET /cart", `{"items": [{"price": "1"}]}`, `{"items": [{"price": 1}]}`)
 	route("GET /token", `{"id": "123e4567-e89b-12d3-a456-426614174000"}`, `{"id": "00000000-e89b-12d3-a456-426614174000"}`)
+	route("GET /users/{id}/orders", `[]`, `[]`)
+	route("GET /{id}", `{}`, `{}`)
+	route("GET /pages/{id}", `a`, `b`)
+	mux.HandleFunc("GET /events", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		w.(http.Flusher).Flush()
+	})
 	route("POST /users/{id}", `{}`, `{}`)
 	return mux
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"graft/internal/admin"
+	"graft/internal/migration"
 )
 
 // shownEndpoints is how many endpoints of each migration the overview lists.
@@ -50,7 +51,7 @@ func printProposal(w io.Writer, migrations []admin.Migration) error {
 	migrations = slices.DeleteFunc(migrations, func(m admin.Migration) bool { return m.YAML == "" })
 	switch len(migrations) {
 	case 0:
-		return errors.New("no endpoint is ready to move: `graft status` says what each needs")
+		return errors.New("no endpoint is ready to move, or its migration is held or past shadow: see `graft status`")
 	case 1:
 		_, err := io.WriteString(w, migrations[0].YAML)
 		return err
@@ -88,12 +89,8 @@ func printMigration(w io.Writer, m *admin.Migration, limit int) {
 	if m.Held {
 		fmt.Fprintf(w, "  held: %s\n", printable(m.Reason))
 	}
-	var skips []string
-	for _, reason := range slices.Sorted(maps.Keys(m.Skipped)) {
-		skips = append(skips, fmt.Sprintf("%d %s", m.Skipped[reason], reason))
-	}
-	if skips != nil {
-		fmt.Fprintf(w, "  skipped: %s\n", strings.Join(skips, ", "))
+	if len(m.Skipped) > 0 {
+		fmt.Fprintf(w, "  skipped: %s\n", skips(m.Skipped))
 	}
 	if m.Fallbacks > 0 {
 		fmt.Fprintf(w, "  legacy answered %s that Go had failed\n", count(m.Fallbacks, "request"))
@@ -117,7 +114,11 @@ func printMigration(w io.Writer, m *admin.Migration, limit int) {
 		fmt.Fprintf(w, "  `graft diffs %s` shows the causes.\n", m.Name)
 	}
 	if m.YAML != "" {
-		fmt.Fprintf(w, "\n  This in graft.yaml moves the ready endpoints (`graft status %s --yaml` prints it alone):\n\n", m.Name)
+		how := "add these under the existing routes: and migrations: of the file"
+		if m.WholeFile {
+			how = "serve this as graft.yaml"
+		}
+		fmt.Fprintf(w, "\n  To move the ready endpoints, %s\n  (`graft status %s --yaml` prints it alone):\n\n", how, m.Name)
 		for line := range strings.Lines(m.YAML) {
 			fmt.Fprint(w, "    ", line)
 		}
@@ -126,6 +127,8 @@ func printMigration(w io.Writer, m *admin.Migration, limit int) {
 
 func verdict(m *admin.Migration, e *admin.Endpoint) string {
 	switch {
+	case e.Ready && len(e.Accepted) > 0:
+		return "ready (" + count(len(e.Accepted), "accepted cause") + ")"
 	case e.Ready:
 		return "ready"
 	case len(e.Groups) > 0:
@@ -136,10 +139,29 @@ func verdict(m *admin.Migration, e *admin.Endpoint) string {
 		return "writes: not compared"
 	case !m.Stage.Compares():
 		return "not compared at " + m.Stage.String()
+	case e.Incomparable():
+		return "often cannot be compared: " + skips(e.Skipped)
 	case e.Needs() > 0:
-		return "needs " + count(e.Needs(), "more comparison")
+		text := "needs " + count(e.Needs(), "more comparison")
+		if e.Succeeded < e.Compared {
+			text += " with a status below 400"
+		}
+		if len(e.Skipped) > 0 {
+			text += " (skipped: " + skips(e.Skipped) + ")"
+		}
+		return text
+	case e.NeedsIDs > 0:
+		return "needs " + count(e.NeedsIDs, "more different id")
 	}
 	return "agrees, but is no one endpoint"
+}
+
+func skips(counts map[migration.Skip]int64) string {
+	var list []string
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		list = append(list, fmt.Sprintf("%d %s", counts[reason], reason))
+	}
+	return strings.Join(list, ", ")
 }
 
 const timeFormat = "2006-01-02 15:04:05"

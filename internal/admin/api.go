@@ -69,7 +69,7 @@ func (s *Server) routes() map[string]handler {
 		"GET " + one:                              s.about(func(_ *http.Request, m subject) (any, error) { return status([]subject{m}), nil }),
 		"POST " + one + "/move":                   s.about(s.move),
 		"POST " + one + "/rollback":               s.about(func(r *http.Request, m subject) (any, error) { return s.rollback(r, m) }),
-		"GET " + one + "/diffs":                   s.about(func(_ *http.Request, m subject) (any, error) { return m.diffs(m.settings.Compiled, false) }),
+		"GET " + one + "/diffs":                   s.about(func(r *http.Request, m subject) (any, error) { return m.diffs(r, m.settings.Compiled, false) }),
 		"DELETE " + one + "/diffs":                s.about(func(_ *http.Request, m subject) (any, error) { return struct{}{}, m.Clear() }),
 		"POST " + one + "/preview":                s.about(preview),
 		"POST " + one + "/diffs/{group}/accept":   s.about(accept),
@@ -112,7 +112,30 @@ func (s *Server) move(r *http.Request, m subject) (any, error) {
 		return nil, err
 	}
 	s.log.Info("moved", "migration", m.Name(), "from", before.Stage, "to", to)
-	return Changes{[]Change{{Name: m.Name(), From: before.Stage, Stage: to}}, before.against(to)}, nil
+	warnings := before.against(to)
+	if to == stage.Done {
+		warnings = append(warnings, m.unmoved(before.Endpoints)...)
+	}
+	return Changes{[]Change{{Name: m.Name(), From: before.Stage, Stage: to}}, warnings}, nil
+}
+
+// unmoved returns a warning if writes have been seen that no stage gives to Go.
+func (m subject) unmoved(endpoints []Endpoint) []string {
+	const shown = 3
+	var names []string
+	for _, e := range endpoints {
+		if r := m.routeOf(e.Host, e.Method, e.Path); e.Writes && r != nil && r.Migration == m.settings && !r.Lists([]byte(e.Method)) {
+			names = append(names, e.Method+" "+e.Host+e.Path)
+		}
+	}
+	if names == nil {
+		return nil
+	}
+	list := strings.Join(names[:min(shown, len(names))], ", ")
+	if len(names) > shown {
+		list += fmt.Sprintf(" and %d more", len(names)-shown)
+	}
+	return []string{"writes stay on legacy until a route lists their method in `methods`: " + list}
 }
 
 // against returns what the evidence says against a move that gives Go more callers.
@@ -198,5 +221,5 @@ func preview(r *http.Request, m subject) (any, error) {
 	if err != nil {
 		return nil, &Error{http.StatusBadRequest, err.Error()}
 	}
-	return m.diffs(rules, true)
+	return m.diffs(r, rules, true)
 }

@@ -94,15 +94,27 @@ func (c Client) Rollback(ctx context.Context, name, why string, configured *conf
 	if unanswered == nil || errors.As(unanswered, &refusal) && refusal.Status == http.StatusNotFound {
 		return changes, unanswered
 	}
-	if _, err := os.Stat(filepath.Join(c.Data, store.File)); err != nil && configured == nil {
-		return nil, fmt.Errorf("there is nothing to roll back: %w", err)
+	folder, err := filepath.Abs(c.Data)
+	if err != nil {
+		return nil, err
+	}
+	_, absent := os.Stat(filepath.Join(folder, store.File))
+	if absent != nil && configured == nil {
+		return nil, fmt.Errorf("there is nothing to roll back: %w", absent)
 	}
 	s, err := store.Open(c.Data)
 	if err != nil {
 		return nil, err
 	}
 	changes, err = rollBackStored(s, name, clip(why), configured)
-	if err == nil && !errors.Is(unanswered, ErrNoGateway) {
+	switch {
+	case err != nil:
+	case errors.Is(unanswered, ErrNoGateway):
+		changes.Warnings = []string{fmt.Sprintf("no gateway is running from %s; this applies at its next start", folder)}
+		if absent != nil {
+			changes.Warnings = append(changes.Warnings, "the store there has only now been created: if a gateway is serving, it uses another folder and was not rolled back")
+		}
+	default:
 		changes.Warnings = []string{fmt.Sprintf("written to the store, which the gateway follows within a second, because of: %v", unanswered)}
 	}
 	return changes, errors.Join(err, s.Close())

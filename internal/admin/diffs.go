@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -16,8 +18,11 @@ import (
 
 // Diffs is a migration's mismatches by cause. Those that still count come first, the commonest at the top.
 type Diffs struct {
-	Migration string  `json:"migration"`
-	Groups    []Group `json:"groups"`
+	Migration string `json:"migration"`
+	// Total counts the groups and Causes those that are open, including any left out of Groups.
+	Total  int     `json:"total"`
+	Causes int     `json:"causes"`
+	Groups []Group `json:"groups"`
 	// New are, in a preview, the causes that the samples show under the other rules and that have no group.
 	New []compare.Difference `json:"new,omitempty"`
 }
@@ -33,6 +38,10 @@ type Group struct {
 	// Endpoints are where it was seen, the commonest first.
 	Endpoints []string              `json:"endpoints"`
 	Accepted  *migration.Acceptance `json:"accepted,omitempty"`
+	// Unexcused counts the times since the acceptance that it was seen on an endpoint outside that.
+	Unexcused int64 `json:"unexcused,omitempty"`
+	// Folded means that a "*" in Path stands for any key, and not only for those that look like ids.
+	Folded bool `json:"folded,omitempty"`
 	// Covered says how many of the samples are free of this cause under rules other than those that found it.
 	Covered Coverage `json:"covered,omitempty"`
 	Samples []Sample `json:"samples"`
@@ -50,7 +59,7 @@ const (
 )
 
 // Open reports whether the group's cause still makes a mismatch.
-func (g *Group) Open() bool { return g.Accepted == nil && g.Covered != CoveredAll }
+func (g *Group) Open() bool { return (g.Accepted == nil || g.Unexcused > 0) && g.Covered != CoveredAll }
 
 // Sample is one mismatch.
 type Sample struct {
@@ -64,39 +73,89 @@ type Sample struct {
 func describe(g *migration.Group) Group {
 	return Group{
 		ID: g.ID, Path: g.Path, Kind: g.Kind, Count: g.Count, First: g.First, Last: g.Last, Accepted: g.Accepted, Samples: []Sample{},
+		Unexcused: g.Unexcused, Folded: g.Merged != nil,
 		Endpoints: slices.SortedFunc(maps.Keys(g.Endpoints), func(a, b string) int {
 			return cmp.Or(cmp.Compare(g.Endpoints[b], g.Endpoints[a]), cmp.Compare(a, b))
 		}),
 	}
 }
 
-// diffs reports the groups as they stand under the given rules. Samples are compared again in a preview, and wherever
-// the rules have changed since a cause was last seen.
-func (m subject) diffs(rules *compare.Rules, preview bool) (*Diffs, error) {
+// diffs reports the first groups as they stand under the given rules, each with one sample that lacks its bodies.
+// Samples are compared again in a preview, and wherever the rules have changed since a cause was last seen. Only one
+// group's samples are in memory at a time.
+func (m subject) diffs(r *http.Request, rules *compare.Rules, preview bool) (*Diffs, error) {
+	top, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("top"), "0"))
+	if err != nil || top < 0 {
+		return nil, &Error{http.StatusBadRequest, "top is a number of groups"}
+	}
+	defer func() { _ = m.Save() }() // as for the status
+	if id := r.URL.Query().Get("group"); id != "" {
+		return m.oneGroup(id, rules, preview)
+	}
 	groups := m.Groups()
-	d := &Diffs{Migration: m.Name(), Groups: []Group{}}
-	known := map[[2]string]bool{}
+	d := &Diffs{Migration: m.Name(), Total: len(groups), Groups: make([]Group, len(groups))}
+	stored := make(map[string]*migration.Group, len(groups))
 	for i := range groups {
-		known[[2]string{groups[i].Path, groups[i].Kind}] = true
+		d.Groups[i], stored[groups[i].ID] = describe(&groups[i]), &groups[i]
 	}
 	for i := range groups {
-		g, err := m.withSamples(&groups[i])
-		if err != nil {
-			return nil, err
-		}
 		if preview || groups[i].Rules != rules.Fingerprint() {
-			for _, found := range g.recompare(rules) {
-				if cause := [2]string{found.Path, found.Kind}; preview && !known[cause] {
-					d.New, known[cause] = append(d.New, found), true
-				}
+			g, err := m.withSamples(&groups[i])
+			if err != nil {
+				return nil, err
 			}
+			if found := g.recompare(rules); preview {
+				d.noteNew(found)
+			}
+			d.Groups[i].Covered = g.Covered
 		}
-		d.Groups = append(d.Groups, g)
+		if d.Groups[i].Open() {
+			d.Causes++
+		}
 	}
 	closed := map[bool]int{false: 1}
 	slices.SortStableFunc(d.Groups, func(a, b Group) int { return closed[a.Open()] - closed[b.Open()] })
-	_ = m.Save() // as for the status
+	d.Groups = d.Groups[:min(cmp.Or(top, d.Total), d.Total)]
+	for i := range d.Groups {
+		first := *stored[d.Groups[i].ID]
+		first.Slots = first.Slots[:min(1, len(first.Slots))]
+		g, err := m.withSamples(&first)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range g.Samples {
+			s.Differences = slices.Clone(slices.DeleteFunc(s.Differences, func(d compare.Difference) bool { return !g.Is(d) }))
+			s.DropBodies()
+			d.Groups[i].Samples = append(d.Groups[i].Samples, s)
+		}
+	}
 	return d, nil
+}
+
+func (d *Diffs) noteNew(differences []compare.Difference) {
+	for _, found := range differences {
+		noted := slices.ContainsFunc(d.New, func(n compare.Difference) bool { return n.Path == found.Path && n.Kind == found.Kind })
+		if !noted && !slices.ContainsFunc(d.Groups, func(g Group) bool { return g.Is(found) }) {
+			d.New = append(d.New, found)
+		}
+	}
+}
+
+// oneGroup reports a group alone, with all its samples in full.
+func (m subject) oneGroup(id string, rules *compare.Rules, preview bool) (*Diffs, error) {
+	stored, ok := m.Group(id)
+	if !ok {
+		return nil, &Error{http.StatusNotFound, fmt.Sprintf("%q is not in `graft diffs %s`", id, m.Name())}
+	}
+	g, err := m.withSamples(&stored)
+	if preview || stored.Rules != rules.Fingerprint() {
+		g.recompare(rules)
+	}
+	d := &Diffs{Migration: m.Name(), Total: 1, Groups: []Group{g}}
+	if g.Open() {
+		d.Causes = 1
+	}
+	return d, err
 }
 
 func (m subject) withSamples(stored *migration.Group) (Group, error) {
@@ -120,7 +179,7 @@ func (m subject) withSamples(stored *migration.Group) (Group, error) {
 }
 
 func (m subject) curl(s *body.Sample) string {
-	if m.settings.To == nil {
+	if m.settings.To == nil || len(m.settings.To.Servers) == 0 {
 		return s.Curl("http://localhost")
 	}
 	server := m.settings.To.Servers[0]
@@ -158,4 +217,6 @@ func (g *Group) recompare(rules *compare.Rules) (all []compare.Difference) {
 }
 
 // Is reports whether a difference has the group's cause.
-func (g *Group) Is(d compare.Difference) bool { return d.Path == g.Path && d.Kind == g.Kind }
+func (g *Group) Is(d compare.Difference) bool {
+	return d.Kind == g.Kind && (d.Path == g.Path || g.Folded && compare.Covers(g.Path, d.Path))
+}

@@ -11,8 +11,8 @@ import (
 	"graft/internal/stage"
 )
 
-// readyAfter is how many comparisons an endpoint needs to be called ready. With no mismatch in so many, its rate of
-// mismatches is below 3% at 95% confidence.
+// readyAfter is how many comparisons with a status below 400 an endpoint needs to be called ready. With no mismatch in so
+// many, its rate of mismatches is below 3% at 95% confidence.
 const readyAfter = 100
 
 // Status is the stage and evidence of migrations.
@@ -33,6 +33,8 @@ type Migration struct {
 	Endpoints []Endpoint `json:"endpoints"`
 	// YAML is the configuration that moves the ready endpoints, if any are not moving already.
 	YAML string `json:"yaml,omitempty"`
+	// WholeFile means that YAML is all of a graft.yaml, rather than lines to add to it.
+	WholeFile bool `json:"whole_file,omitempty"`
 }
 
 // Endpoint is the evidence for one method and path.
@@ -43,19 +45,31 @@ type Endpoint struct {
 	Requests   int64  `json:"requests"`
 	Compared   int64  `json:"compared"`
 	Mismatched int64  `json:"mismatched"`
-	// Failed counts the calls that Go gave no answer to.
+	// Succeeded counts the comparisons in which both statuses were below 400.
+	Succeeded int64 `json:"succeeded"`
+	// NeedsIDs is on how many further paths it has to succeed, if graft took one of its segments for an id.
+	NeedsIDs int                      `json:"needs_ids"`
+	Skipped  map[migration.Skip]int64 `json:"skipped"`
+	// Failed counts the calls that Go gave no whole answer to.
 	Failed int64 `json:"failed"`
 	Writes bool  `json:"writes"`
-	// Groups are the ids of the causes seen here that are not accepted.
-	Groups []string `json:"groups"`
-	Ready  bool     `json:"ready"`
+	// Groups and Accepted are the ids of the causes seen here that are not accepted, and that are.
+	Groups   []string `json:"groups"`
+	Accepted []string `json:"accepted"`
+	Ready    bool     `json:"ready"`
 }
 
 // Needs returns how many more comparisons the endpoint needs before it can be ready.
-func (e *Endpoint) Needs() int64 { return max(0, readyAfter-e.Compared) }
+func (e *Endpoint) Needs() int64 { return max(0, readyAfter-e.Succeeded) }
 
 // Failing reports whether Go gave no answer to more than one call in a hundred.
 func (e *Endpoint) Failing() bool { return e.Failed*100 > e.Compared+e.Failed }
+
+// Incomparable reports whether more than one call in twenty was of a kind that cannot be compared.
+func (e *Endpoint) Incomparable() bool {
+	n := e.Skipped[migration.SkipTooLarge] + e.Skipped[migration.SkipStream]
+	return n*20 > e.Compared+n
+}
 
 // routable reports whether a route can be written for just this endpoint.
 func (e *Endpoint) routable() bool {
@@ -65,7 +79,12 @@ func (e *Endpoint) routable() bool {
 func status(subjects []subject) Status {
 	s := Status{Migrations: []Migration{}}
 	for _, m := range subjects {
-		s.Migrations = append(s.Migrations, m.status())
+		one := m.status()
+		if one.Stage <= stage.Shadow && !one.Held {
+			one.YAML = m.propose(one.Endpoints)
+		}
+		one.WholeFile = one.YAML != "" && m.config.File == ""
+		s.Migrations = append(s.Migrations, one)
 		// What a person has seen should survive a crash. A failing store is logged by the Set, and must not hide the status.
 		_ = m.Save()
 	}
@@ -79,47 +98,87 @@ func (m subject) status() Migration {
 		Name: m.Name(), Stage: period.Stage, Held: period.Held, Reason: period.Reason, Since: period.Since,
 		Evidence: evidence, Endpoints: []Endpoint{},
 	}
-	accepted, causes := map[string]bool{}, map[string]bool{}
+	groups, causes := map[string]*migration.Group{}, map[string]bool{}
 	for _, g := range m.Groups() {
-		accepted[g.ID] = g.Accepted != nil
+		groups[g.ID] = &g
+		for _, id := range g.Merged {
+			groups[id] = &g
+		}
+		// An endpoint remembers only its first causes.
+		if g.Accepted == nil && g.Rules == m.settings.Rules && g.Last.After(period.Since) {
+			causes[g.ID] = true
+		}
 	}
 	for name, parts := range refold(counted) {
-		var e Endpoint
+		e := Endpoint{Skipped: map[migration.Skip]int64{}, Groups: []string{}, Accepted: []string{}, NeedsIDs: migration.MaxSubjects}
 		if e.Method, e.Host, e.Path = route.SplitName(name); e.Path == "" {
 			e.Path = name
 		}
-		e.Groups = []string{}
 		for _, part := range parts {
-			e.Requests, e.Compared, e.Mismatched = e.Requests+part.Requests, e.Compared+part.Compared, e.Mismatched+part.Mismatched
-			e.Failed, e.Writes = e.Failed+part.Failed, e.Writes || part.Writes
-			for _, id := range part.Groups {
-				if !accepted[id] && !slices.Contains(e.Groups, id) {
-					e.Groups, causes[id] = append(e.Groups, id), true
-				}
-			}
+			e.add(part, counted[part], groups)
 		}
-		e.Ready = e.routable() && e.Needs() == 0 && len(e.Groups) == 0 && !e.Failing()
+		firstID := m.firstFoundID(&e)
+		if firstID < 0 {
+			e.NeedsIDs = 0
+		}
+		// A route that starts with an id would take every path of its length, seen or not.
+		e.Ready = e.routable() && firstID != 0 && e.Needs() == 0 && e.NeedsIDs == 0 && len(e.Groups) == 0 && !e.Failing() && !e.Incomparable()
+		for _, id := range e.Groups {
+			causes[id] = true
+		}
 		s.Endpoints = append(s.Endpoints, e)
 	}
 	slices.SortFunc(s.Endpoints, func(a, b Endpoint) int {
 		return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Method, b.Method))
 	})
 	s.Causes = len(causes)
-	if s.Stage <= stage.Shadow {
-		s.YAML = propose(m.config, m.settings, s.Endpoints)
-	}
 	return s
 }
 
-// refold gathers the endpoints that have turned out to be one.
-func refold(counted map[string]*migration.Endpoint) map[string][]*migration.Endpoint {
+// add takes in what was counted under one name.
+func (e *Endpoint) add(name string, part *migration.Endpoint, groups map[string]*migration.Group) {
+	e.Requests, e.Compared, e.Mismatched = e.Requests+part.Requests, e.Compared+part.Compared, e.Mismatched+part.Mismatched
+	e.Succeeded, e.NeedsIDs = e.Succeeded+part.Succeeded, max(0, e.NeedsIDs-part.Subjects)
+	e.Failed, e.Writes = e.Failed+part.Failed, e.Writes || part.Writes
+	for reason, n := range part.Skipped {
+		e.Skipped[reason] += n
+	}
+	for _, id := range part.Groups {
+		list := &e.Groups
+		if g := groups[id]; g != nil {
+			if id = g.ID; g.Accepted.Excuses(name) {
+				list = &e.Accepted
+			}
+		}
+		if !slices.Contains(*list, id) {
+			*list = append(*list, id)
+		}
+	}
+}
+
+// firstFoundID returns the position of the first segment that graft took for an id without a route saying so, or -1.
+func (m subject) firstFoundID(e *Endpoint) int {
+	declared := 0
+	if r := m.routeOf(e.Host, e.Method, e.Path); r != nil {
+		declared = r.Path.Len()
+	}
+	for i, segment := range segments(e.Path) {
+		if i >= declared && segment == route.AnyID {
+			return i
+		}
+	}
+	return -1
+}
+
+// refold gathers the names of the endpoints that have turned out to be one.
+func refold(counted map[string]*migration.Endpoint) map[string][]string {
 	requests := make(map[string]int64, len(counted))
 	for name, e := range counted {
 		requests[name] = e.Requests
 	}
-	gathered := map[string][]*migration.Endpoint{}
+	gathered := map[string][]string{}
 	for old, name := range route.Refold(requests) {
-		gathered[name] = append(gathered[name], counted[old])
+		gathered[name] = append(gathered[name], old)
 	}
 	return gathered
 }
