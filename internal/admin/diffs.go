@@ -117,13 +117,12 @@ func (m subject) diffs(r *http.Request, rules *compare.Rules, preview bool) (*Di
 	slices.SortStableFunc(d.Groups, func(a, b Group) int { return closed[a.Open()] - closed[b.Open()] })
 	d.Groups = d.Groups[:min(cmp.Or(top, d.Total), d.Total)]
 	for i := range d.Groups {
-		first := *stored[d.Groups[i].ID]
-		first.Slots = first.Slots[:min(1, len(first.Slots))]
-		g, err := m.withSamples(&first)
+		g, err := m.withSamples(stored[d.Groups[i].ID])
 		if err != nil {
 			return nil, err
 		}
-		for _, s := range g.Samples {
+		if len(g.Samples) > 0 {
+			s := g.Samples[max(0, slices.IndexFunc(g.Samples, func(s Sample) bool { return !g.Accepted.Excuses(s.Endpoint) }))]
 			s.Differences = slices.Clone(slices.DeleteFunc(s.Differences, func(d compare.Difference) bool { return !g.Is(d) }))
 			s.DropBodies()
 			d.Groups[i].Samples = append(d.Groups[i].Samples, s)

@@ -65,10 +65,10 @@ func (e *Endpoint) Needs() int64 { return max(0, readyAfter-e.Succeeded) }
 // Failing reports whether Go gave no answer to more than one call in a hundred.
 func (e *Endpoint) Failing() bool { return e.Failed*100 > e.Compared+e.Failed }
 
-// Incomparable reports whether more than one call in twenty was of a kind that cannot be compared.
+// Incomparable reports whether more than one call in a hundred was of a kind that cannot be compared.
 func (e *Endpoint) Incomparable() bool {
 	n := e.Skipped[migration.SkipTooLarge] + e.Skipped[migration.SkipStream]
-	return n*20 > e.Compared+n
+	return n*100 > e.Compared+n
 }
 
 // routable reports whether a route can be written for just this endpoint.
