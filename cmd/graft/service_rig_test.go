@@ -94,7 +94,7 @@ migrations: {m: {to: port}}
 	defer output.Close()
 	r.first = exec.Command(r.path("graft"), "serve")
 	r.first.Dir, r.first.Stdout, r.first.Stderr = r.dir, output, log
-	r.first.Env, r.first.SysProcAttr = append(env, "GORACE=atexit_sleep_ms=0 halt_on_error=1"), &syscall.SysProcAttr{Setpgid: true}
+	r.first.Env, r.first.SysProcAttr = append(env, "PATH="+r.dir, "GORACE=atexit_sleep_ms=0 halt_on_error=1"), &syscall.SysProcAttr{Setpgid: true}
 	must(t, r.first.Start())
 	go func() {
 		defer close(r.ended)

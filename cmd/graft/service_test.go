@@ -166,7 +166,7 @@ func TestChangesDuringAnUpgradeReachTheNewProcess(t *testing.T) {
 		t.Error("the new process: ", m.Stage, err)
 	}
 
-	r.await("stage changed in the store migration=m stage=done")
+	r.await(`stage changed in the store" migration=m stage=done`)
 	_, err = io.WriteString(kept, "GET / HTTP/1.1\r\nHost: h\r\n\r\n")
 	must(t, errors.Join(err, kept.SetDeadline(time.Now().Add(patience))))
 	answer, err := io.ReadAll(kept)

@@ -8,17 +8,17 @@ import (
 	"sync"
 )
 
-// handover keeps changes from being made in a process whose successor has already read the store.
+// handover keeps the API from writing findings, as even a status does, once a successor has read them from the store.
 type handover struct {
 	// gate is locked from HandOver until its outcome is known.
 	gate      sync.RWMutex
 	successor http.Handler
 }
 
-// guard makes a change wait for the outcome of an upgrade, and then has the process that is serving make it. A rollback
-// never waits: it reaches every process through the store.
+// guard makes a request wait for the outcome of an upgrade, and then has the process that is serving answer it. A
+// rollback never waits: it reaches every process through the store.
 func (h *handover) guard(pattern string, handle http.HandlerFunc) http.HandlerFunc {
-	if strings.HasPrefix(pattern, "GET ") || strings.HasSuffix(pattern, "/rollback") {
+	if strings.HasSuffix(pattern, "/rollback") {
 		return handle
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -32,10 +32,10 @@ func (h *handover) guard(pattern string, handle http.HandlerFunc) http.HandlerFu
 	}
 }
 
-// HandOver holds changes back while a new process starts. HandedOver or Resume must follow.
+// HandOver holds requests back while a new process starts. HandedOver or Resume must follow.
 func (s *Server) HandOver() { s.handover.gate.Lock() }
 
-// HandedOver leaves the port and the folder to the new process, and passes it the changes that were held back. Close
+// HandedOver leaves the port and the folder to the new process, and passes it the requests that were held back. Close
 // must still follow.
 func (s *Server) HandedOver() {
 	_ = s.listener.Close()

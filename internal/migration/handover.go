@@ -59,7 +59,7 @@ func (m *Migration) snapshot() *snapshot {
 }
 
 // HandOver stores all findings for a new process to start from, and from then on writes none: stages are still followed,
-// and further findings wait for HandedOver or Resume. Until then, nothing may call Accept, Clear or Configure.
+// and further findings wait for HandedOver or Resume. Only after Resume may Save, Accept, Clear or Configure be called.
 func (s *Set) HandOver() error {
 	s.syncing.Lock()
 	defer s.syncing.Unlock()
