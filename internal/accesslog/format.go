@@ -32,14 +32,13 @@ type Entry struct {
 
 	Upstream, Migration, Side string
 	RequestID, TraceID        []byte
-	App                       string
+	App                       []byte
 
 	// The rest is not in JSON lines.
-	Referer, UserAgent           []byte
-	ForwardedFor, ForwardedProto []byte
-	Server, Index, Instance      string
-	VcapRequestID                []byte
-	RouterError                  string
+	Referer, UserAgent             []byte
+	ForwardedFor, ForwardedProto   []byte
+	Index, Instance, VcapRequestID []byte
+	Server, RouterError            string
 }
 
 // Formatter makes lines in memory that it reuses. The zero value is ready, for one goroutine at a time.

@@ -3,6 +3,7 @@ package gateway
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
+	"graft/internal/registry"
 	"graft/internal/stage"
 )
 
@@ -20,6 +21,9 @@ func (c collector) Collect(to chan<- prometheus.Metric) {
 	s.requests(c.observer.metrics.all())
 	s.servers(p)
 	s.migrations(p)
+	if stats, ok := c.registered.stats(); ok {
+		s.registry(&stats)
+	}
 
 	c.server.mu.Lock()
 	open := len(c.server.conns)
@@ -139,6 +143,19 @@ func (s scrape) migrations(p *plan) {
 			skipped(float64(n), m.Name(), string(reason))
 		}
 	}
+}
+
+func (s scrape) registry(stats *registry.Stats) {
+	s.gauge("registry_connected", "1 while NATS is connected.")(oneIf(stats.Connected))
+	s.gauge("registry_routes", "Registered routes, refused ones included.")(float64(stats.Routes))
+	s.gauge("registry_endpoints", "Registered endpoints, once for each of their routes.")(float64(stats.Endpoints))
+	messages := s.counter("registry_messages_total", "Messages from NATS.", "kind")
+	messages(float64(stats.Registers), "register")
+	messages(float64(stats.Unregisters), "unregister")
+	messages(float64(stats.Malformed), "malformed")
+	s.counter("registry_refused_total", "Registrations that asked for protection that graft does not give.")(float64(stats.Refused))
+	s.counter("registry_dropped_total", "URIs for which there was no room.")(float64(stats.Dropped))
+	s.counter("registry_pruned_total", "Endpoints that expired, or failed in TLS.")(float64(stats.Pruned))
 }
 
 func oneIf(is bool) float64 {

@@ -62,6 +62,20 @@ func TestTunnelsAreCountedAndNotTimed(t *testing.T) {
 	}
 }
 
+func TestOnlyFieldsThatGraftMadeAreNamedAsAdded(t *testing.T) {
+	x := answered(t, "request_id: on\ntracing: on")
+	for _, want := range []string{"X-Request-Id traceparent", ""} { // the second time, the request comes with them
+		var next message.Request
+		next.CopyFrom(&x.request)
+		x.request = next
+		x.observeBegin()
+		x.observeRewrite()
+		if got := strings.Join(x.addedNames(), " "); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func BenchmarkObserving(b *testing.B) {
 	for name, more := range map[string]string{
 		"metrics": "", "json": "log: {access: /dev/null}", "combined": "log: {access: /dev/null, format: combined}",

@@ -3,6 +3,7 @@ package gateway
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -29,8 +30,8 @@ type observer struct {
 
 // observed is what an exchange keeps for them, from one request to the next.
 type observed struct {
-	began time.Duration
-	ids
+	began     time.Duration
+	ids       ids
 	counted   counted
 	formatter accesslog.Formatter
 	caller    []byte
@@ -150,6 +151,8 @@ func (x *exchange) logAccess(took time.Duration) {
 		Method: req.Method, Host: req.Host, Path: x.rawPath, Protocol: x.protocol,
 		Status: x.status, Whole: x.whole, Sent: x.size,
 		Upstream: x.calledUpstream(), Migration: x.movingName(), Side: x.side, RequestID: x.ids.request,
+		App: x.registered.app, Index: x.registered.index, Instance: x.registered.instance,
+		VcapRequestID: x.registered.requestID, RouterError: x.registered.routerError,
 	}
 	if x.route != nil && x.route.Secret {
 		x.caller = append(x.caller, x.route.Path.String()...)
@@ -166,6 +169,9 @@ func (x *exchange) logAccess(took time.Duration) {
 		e.ForwardedFor, e.ForwardedProto = req.Header.Get("X-Forwarded-For"), req.Header.Get("X-Forwarded-Proto")
 		if x.target != nil { // otherwise these may be left from an earlier request
 			e.Server, e.Received = x.call.Server(), x.upload.Size()
+			if _, address, ok := strings.Cut(e.Server, "://"); ok {
+				e.Server = address
+			}
 		}
 	}
 	x.gateway.observer.access.Add(x.formatter.Line(format, &e))

@@ -1,14 +1,19 @@
 package gateway_test
 
 import (
+	"bytes"
 	"encoding/hex"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus"
 	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 )
@@ -78,7 +83,8 @@ func TestIDsAreContinuedOrReplaced(t *testing.T) {
 	matches(t, "none", r.get("/"), made)
 	matches(t, "invalid", r.get("/", "X-Request-Id", "a b", "Traceparent", "bad", "Tracestate", "a=b"), made)
 	matches(t, "twice", r.get("/", "X-Request-Id", "a", "X_Request_Id", "b", "Traceparent", sentParent, "Traceparent", sentParent), made)
-	equal(t, "ids repeat", r.get("/") == r.get("/"), false)
+	first := r.get("/")
+	equal(t, "ids repeat", r.get("/") == first, false)
 }
 
 func TestBothSidesGetTheSameIDs(t *testing.T) {
@@ -133,4 +139,29 @@ tracing: {otlp: %s, service: edge}`, tellsIDs(t), dead(t), collector)
 	matches(t, "the span", spans, `(?m)^GET /users/\{id\} `+sentTrace+" "+sentSpan+` SPAN_KIND_SERVER STATUS_CODE_UNSET true `+
 		`http.request.method=GET http.route=/users/\{id\} url.scheme=http graft.upstream=app http.response.status_code=200 `+child[2]+"$")
 	matches(t, "the failure's", spans, `(?m)^HTTP /down \w{32}  SPAN_KIND_SERVER STATUS_CODE_ERROR true http.request.method=_OTHER .*=502 `)
+}
+
+func TestRegisteredRoutesAreLoggedAndShareOneLabel(t *testing.T) {
+	bus := newNATS(t)
+	r, app := bus.router("", "log: {access: stdout, format: gorouter}"), says(t, "ok")
+	bus.register(app, "one.test two.test", appInstance(3))
+	r.expectRouted("one.test", "ok")
+	r.expectRouted("two.test", "ok")
+	r.routed("none.test")
+	eventually(t, "the lines are written", func() bool { return strings.Count(r.stdout.String(), "\n") == 3 })
+	matches(t, "the log", r.stdout.String(), `(?m)^two.test - .* "`+strings.TrimPrefix(app, "http://")+`" .* vcap_request_id:"\S{36}" .* `+
+		`app_id:"`+appGUID+`" app_index:"3" instance_id:"i3" x_cf_routererror:"-"$`)
+	matches(t, "the log", r.stdout.String(), `(?m)^none.test - .* 404 0 .* "-" x_forwarded_for.* x_cf_routererror:"unknown_route"$`)
+
+	metrics, file := prometheus.NewRegistry(), filepath.Join(r.dir, "metrics")
+	metrics.MustRegister(r.Collector())
+	must(t, prometheus.WriteToTextfile(file, metrics))
+	text, _ := os.ReadFile(file)
+	matches(t, "the metrics", string(text), `(?s)graft_registry_routes 2\n.*status="2xx",upstream="\(registered\)"\} 2\n`)
+	equal(t, "a URI is a label", strings.Contains(string(text), ".test"), false)
+	check := exec.Command("promtool", "check", "metrics")
+	check.Stdin = bytes.NewReader(text)
+	if out, err := check.CombinedOutput(); err != nil {
+		t.Errorf("promtool, from the package prometheus: %v\n%s", err, out)
+	}
 }
