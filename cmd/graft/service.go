@@ -192,6 +192,7 @@ func (s *service) upgrade() bool {
 	ctx, cancel = context.WithTimeoutCause(ctx, upgradePatience, fmt.Errorf("%s did not serve within %v", s.path, upgradePatience))
 	defer cancel()
 
+	s.gateway.SaveRoutes()
 	s.api.HandOver()
 	findings, pid := s.gateway.Findings(), 0
 	err := findings.HandOver()
