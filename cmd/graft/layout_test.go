@@ -13,9 +13,9 @@ var layers = [][]string{
 	{"internal/admin"},
 	{"internal/gateway"},
 	{"internal/config"},
-	{"internal/migration"},
+	{"internal/migration", "internal/registry"},
 	{"internal/upstream", "internal/route", "internal/body"},
-	{"internal/h1", "internal/store"},
+	{"internal/h1", "internal/store", "internal/accesslog", "internal/trace"},
 	{"internal/message", "internal/stage", "internal/compare", "internal/sock"},
 }
 

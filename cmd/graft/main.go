@@ -1,3 +1,6 @@
+// A Multipath TCP listener, which is Go's default, makes every connection cost more and few clients speak it.
+//go:debug multipathtcp=0
+
 // Command graft moves a live service to Go, one route at a time.
 package main
 

@@ -32,8 +32,8 @@ type Pair struct {
 	Segments func(name string) [][]byte
 	// Mark is the name of a header with the value 1 that only one side got, or "". Its echo is no mismatch.
 	Mark string
-	// Forwarded means that graft set the request's forwarding headers, so that their echo is no mismatch either.
-	Forwarded  bool
+	// Added names the request's fields that graft set, so that their echo is no mismatch either.
+	Added      []string
 	Legacy, Go Capture
 }
 
@@ -46,8 +46,8 @@ func (p *Pair) appendAdded(added []compare.Added) []compare.Added {
 	if p.Mark != "" {
 		added = append(added, compare.Added{Name: p.Mark, Value: MarkValue})
 	}
-	for _, name := range [...]string{"X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Host"} {
-		if value := p.Request.Header.Get(name); p.Forwarded && len(value) > 0 {
+	for _, name := range p.Added {
+		if value := p.Request.Header.Get(name); len(value) > 0 {
 			added = append(added, compare.Added{Name: name, Value: value})
 		}
 	}

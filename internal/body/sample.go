@@ -25,9 +25,9 @@ type Sample struct {
 	Headers []Field `json:"headers,omitempty"`
 	Body    Body    `json:"body,omitzero"`
 	Route   string  `json:"route,omitempty"`
-	// Mark and Forwarded are as in Pair.
-	Mark      string `json:"mark,omitempty"`
-	Forwarded bool   `json:"forwarded,omitempty"`
+	// Mark and Added are as in Pair.
+	Mark  string   `json:"mark,omitempty"`
+	Added []string `json:"added,omitempty"`
 
 	Legacy      Reply                `json:"legacy"`
 	Go          Reply                `json:"go"`
@@ -105,7 +105,7 @@ func (r *Redactor) Sample(p *Pair, diffs []compare.Difference) *Sample {
 		Body:        s.body(&s.bodies[requestBody], false),
 		Route:       p.Route,
 		Mark:        p.Mark,
-		Forwarded:   p.Forwarded,
+		Added:       slices.Clone(p.Added),
 		Differences: slices.Clone(diffs),
 	}
 	asBytes := !s.reply(0).format.readable() || !s.reply(1).format.readable()
@@ -156,7 +156,7 @@ func (s *Sample) Recompare(rules *compare.Rules) (diffs []compare.Difference, ok
 	}
 	p := Pair{
 		Request: message.Request{Method: []byte(s.Method), Header: restore(s.Headers)},
-		Route:   s.Route, Mark: s.Mark, Forwarded: s.Forwarded,
+		Route:   s.Route, Mark: s.Mark, Added: s.Added,
 	}
 	var bodies [2]content
 	for side, reply := range s.sides() {

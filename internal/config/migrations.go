@@ -126,5 +126,9 @@ func (d *decoder) redact(c *Config, n *node) {
 	var err error
 	if c.Redactor, err = body.NewRedactor(redactions); err != nil {
 		d.check(n, err)
+		return
+	}
+	for _, m := range c.Migrations {
+		m.Redaction = c.Redactor.Fingerprint()
 	}
 }

@@ -153,6 +153,14 @@ func (h *http1) Respond(resp *message.Response, last bool) {
 	h.unframed = resp.Length == message.Unknown && !h.Chunked()
 }
 
+// End implements client.
+func (h *http1) End(trailer message.Header) error {
+	if h.last && h.exchange.request.Length == 0 { // no upload is left to wait for
+		h.conn.Closing()
+	}
+	return h.Writer.End(trailer)
+}
+
 // StopReading implements client.
 func (h *http1) StopReading() { h.conn.Expire() }
 

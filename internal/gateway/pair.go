@@ -66,7 +66,10 @@ func (p *pair) keepRequest(x *exchange, content []byte, trailer message.Header) 
 	p.rawPath = append(p.rawPath[:0], x.rawPath...)
 	p.endpoint = append(p.endpoint[:0], x.endpoint...)
 	p.Route, p.Mark, p.trailer = p.route.Path.String(), p.moving.config.Mark, nil
-	if p.Forwarded = !p.plan.Forwarded.Untouched; p.hasBoth {
+	if p.Added = append(p.Added[:0], x.addedNames()...); !p.plan.Forwarded.Untouched {
+		p.Added = append(p.Added, "X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Host")
+	}
+	if p.hasBoth {
 		p.Mark = ""
 	}
 	for _, f := range trailer {

@@ -294,7 +294,7 @@ func TestStopFinishesHTTP2Streams(t *testing.T) {
 	t.Parallel()
 	o := newOrigin(t)
 	r := wireKinds["h2c"].front(t, newAuthority(t), bare, o)
-	answer, stopped := make(chan string), make(chan error)
+	answer, stopped := make(chan string), make(chan struct{})
 	go func() { answer <- r.get("/") }()
 	server := o.accept()
 	server.head()

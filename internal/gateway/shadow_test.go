@@ -192,11 +192,11 @@ func TestEchoOfOwnHeadersIsNoMismatch(t *testing.T) {
 	}
 }
 
-func TestEchoOfForwardingHeadersOnOneSideIsNoMismatch(t *testing.T) {
+func TestEchoOfAddedHeadersOnOneSideIsNoMismatch(t *testing.T) {
 	t.Parallel()
 	hides := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "User-Agent: a\r\n") })
 	shows := serve(t, func(w http.ResponseWriter, req *http.Request) { _ = req.Header.Write(w) })
-	r := start(t, moving+"{to: port}", hides, shows, "")
+	r := start(t, "request_id: X-Request-Id\ntracing: on"+moving+"{to: port}", hides, shows, "")
 	r.get("/", "User-Agent", "a")
 	r.get("/", "User-Agent", "a", "X-Other", "1")
 	e := r.settle()

@@ -51,6 +51,7 @@ func (s *Set) Configure(settings Settings) (*Migration, error) {
 	}
 	if m != nil {
 		m.follow(state, settings.Rules)
+		m.redactBy(settings.Redaction)
 		return m, nil
 	}
 	if m, err = load(s.store, settings, state); err == nil {

@@ -210,6 +210,10 @@ func (c *Conn) Interrupt(err error) {
 	wake(w)
 }
 
+// Closing tells the writing goroutine's Conn that CloseWrite or Close comes straight after the next writes, so that their last
+// packet can carry the close too.
+func (c *Conn) Closing() { c.more = true }
+
 // CloseWrite shuts the sending side.
 func (c *Conn) CloseWrite() {
 	if c.tls != nil {
@@ -257,7 +261,7 @@ func (c *Conn) Local() string {
 
 func (c *Conn) release() {
 	pollerOf(c.fd).remove(c)
-	_ = unix.Close(c.fd)
+	closeSocket(c.fd)
 }
 
 // control runs a quick system call on the fd, unless it is closed.

@@ -28,6 +28,8 @@ func result(n int, err error) (int, unix.Errno) {
 	return n, 0
 }
 
+func closeSocket(fd int) { _ = unix.Close(fd) }
+
 func unsent(fd int) int {
 	n, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_NWRITE)
 	return n

@@ -43,6 +43,8 @@ func result(n, _ uintptr, errno unix.Errno) (int, unix.Errno) {
 	return int(n), 0
 }
 
+func closeSocket(fd int) { _, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) }
+
 func unsent(fd int) int {
 	n, _ := unix.IoctlGetInt(fd, unix.SIOCOUTQ)
 	return n
@@ -115,11 +117,13 @@ func (p *poller) drain(events *[eventBatch]unix.EpollEvent) {
 }
 
 func (p *poller) watch(c *Conn) error {
-	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.fd, unix.EPOLL_CTL_ADD, c.fd, &unix.EpollEvent{
+	e := unix.EpollEvent{
 		Events: unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLRDHUP | unix.EPOLLPRI | unix.EPOLLET,
 		Fd:     int32(c.fd),
 		Pad:    int32(c.serial),
-	}))
+	}
+	_, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_CTL, uintptr(p.fd), unix.EPOLL_CTL_ADD, uintptr(c.fd), uintptr(unsafe.Pointer(&e)), 0, 0)
+	return failure("epoll_ctl", errno)
 }
 
 func (p *poller) unwatch(fd int) { _ = unix.EpollCtl(p.fd, unix.EPOLL_CTL_DEL, fd, nil) }
