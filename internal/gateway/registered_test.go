@@ -246,7 +246,7 @@ func TestStickyCookies(t *testing.T) {
 		r.expectRouted("app.test/shop", "i1", "Cookie", stuck)
 	}
 	alone := func() string { return r.routed("app.test/shop", "Cookie", "__VCAP_ID__=i1") }
-	equal(t, "with no session, instances take turns", alone() != alone(), true)
+	equal(t, "with no session, i1's turns of two", strings.Count(alone()+alone(), "i1"), 1)
 
 	const cookie = "__VCAP_ID__=i1; Path=/Shop; "
 	equal(t, "no new session", added("Set", "other=1"), "")

@@ -8,6 +8,7 @@ import (
 	"net"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -176,12 +177,17 @@ func (d dialer) Dial(network, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &paced{Conn: conn, bus: d.bus}, nil
+	raw, err := conn.(syscall.Conn).SyscallConn()
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return &paced{Conn: conn, raw: raw, bus: d.bus}, nil
 }
 
 // paced is a connection that is read in batches, and no faster than its messages are handled.
 type paced struct {
 	net.Conn
+	raw     syscall.RawConn
 	bus     *bus
 	pause   time.Duration
 	batch   int  // bytes since the last pause
@@ -192,7 +198,10 @@ func (p *paced) Read(b []byte) (int, error) {
 	if p.drained {
 		p.pause = min(max(p.pause, readPause/100)*batchSize/time.Duration(max(p.batch, batchSize/2)), readPause)
 		p.batch = 0
+		// Each message that arrived during the pause would still wake the runtime's poller.
+		p.wakeAt(4 * batchSize)
 		time.Sleep(p.pause)
+		p.wakeAt(1)
 	}
 	for p.bus.behind() {
 		time.Sleep(readPause)
@@ -200,4 +209,9 @@ func (p *paced) Read(b []byte) (int, error) {
 	n, err := p.Conn.Read(b)
 	p.batch, p.drained = p.batch+n, n < len(b)
 	return n, err
+}
+
+// wakeAt sets how many bytes make the socket readable.
+func (p *paced) wakeAt(bytes int) {
+	_ = p.raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, bytes) })
 }
