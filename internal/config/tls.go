@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -63,7 +64,7 @@ func (d *decoder) clientTLS(n *node, seen io.Writer) *tls.Config {
 	}); p != nil {
 		// It is shown whichever authorities the server names, so that a refusal comes from the server, with its reason.
 		c.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return p.Certificate, nil }
-		_, _ = seen.Write(p.Certificate.Certificate[0])
+		_, _ = seen.Write(bytes.Join(p.Certificate.Certificate, nil))
 	}
 	return c
 }

@@ -51,11 +51,18 @@ func (d *decoder) upstream(c *Config, e entry) {
 	case len(u.Servers) == 0 && u.Registered == "":
 		d.failAt(e.line, "upstream %q has no servers", e.key)
 		return
+	case len(u.Servers) > 0 && u.Registered != "":
+		d.failAt(e.line, "upstream %q has both `servers` and `registered`", e.key)
+	case http2 && u.Registered != "":
+		d.failAt(e.line, "upstream %q: registered endpoints name their own protocol", e.key)
 	case u.TLS != nil && slices.ContainsFunc(u.Servers, func(a upstream.Address) bool { return !a.TLS }):
 		d.failAt(e.line, "upstream %q has `tls`, and a server that is not https://", e.key)
 	}
 	for i := range u.Servers {
 		u.Servers[i].HTTP2 = http2
+	}
+	if u.Registered != "" { // it takes settings from there too
+		fmt.Fprint(seen, c.NATS.EndpointsID)
 	}
 	fmt.Fprintf(seen, "%q %#v", e.key, e.value.plain())
 	u.Fingerprint = string(seen.Sum(nil))

@@ -154,9 +154,20 @@ func (x *exchange) override() []byte {
 // send is stage 6 for one upstream.
 func (x *exchange) send(t *target) *upstream.Failure {
 	x.target = t
-	failure := x.call.Do(t.Pool, &x.request, &x.upload, &x.options)
-	if failure != nil && failure.Fault != upstream.Caller {
-		t.trouble.note(failure)
+	// A gRPC stream may be silent before its first message. The client's word for that is not enough to hold a prefork worker.
+	if servers := t.Settings().Servers; len(servers) > 0 && servers[0].HTTP2 && hasPrefixFold(x.request.Header.Get("Content-Type"), grpcType) {
+		x.client.SetTimeout(x.plan.Timeouts.Stream)
+	}
+	return x.noted(x.call.Do(t.Pool, &x.request, &x.upload, &x.options))
+}
+
+// noted counts and logs a failure of the call, if there was one, and returns it.
+func (x *exchange) noted(failure *upstream.Failure) *upstream.Failure {
+	if failure == nil {
+		return nil
+	}
+	if x.observeFailure(failure); failure.Fault != upstream.Caller {
+		x.target.trouble.note(failure)
 	}
 	return failure
 }

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"graft/internal/config"
@@ -66,7 +67,8 @@ type identity struct {
 type certificate struct {
 	*config.KeyPair
 	current atomic.Pointer[tls.Certificate]
-	stamp   string // of the files when they were last read; it belongs to refresh
+	// These describe the files when they were last loaded, and last failed to. They belong to refresh.
+	stamp, failed string
 }
 
 func newIdentity(l *config.Listener) *identity {
@@ -90,7 +92,7 @@ func (id *identity) choose(hello *tls.ClientHelloInfo) (*tls.Certificate, error)
 	for _, c := range id.certificates {
 		switch current := c.current.Load(); {
 		case hello.SupportsCertificate(current) != nil:
-		case hello.ServerName == "" || slices.Contains(current.Leaf.DNSNames, hello.ServerName):
+		case hello.ServerName == "" || slices.Contains(current.Leaf.DNSNames, strings.ToLower(hello.ServerName)):
 			return current, nil
 		case wildcard == nil:
 			wildcard = current
@@ -106,7 +108,7 @@ func (id *identity) choose(hello *tls.ClientHelloInfo) (*tls.Certificate, error)
 // replaced so far, leaves the old one in use.
 func (id *identity) refresh(log *slog.Logger) {
 	for _, c := range id.certificates {
-		stamp := ""
+		stamp := "files:"
 		for _, file := range []string{c.CertFile, c.KeyFile} {
 			if info, err := os.Stat(file); err == nil {
 				stamp += fmt.Sprint(info.ModTime().UnixNano(), info.Size(), ";")
@@ -115,10 +117,16 @@ func (id *identity) refresh(log *slog.Logger) {
 		if stamp == c.stamp {
 			continue
 		}
+		loaded, err := c.Load()
+		if err != nil { // it is tried again, since mending a file's owner changes no stamp
+			if c.failed != stamp {
+				log.Warn("a certificate's files have changed, and the old one is still in use", "error", err)
+			}
+			c.failed = stamp
+			continue
+		}
 		c.stamp = stamp
-		if loaded, err := c.Load(); err != nil {
-			log.Warn("a certificate's files have changed, and the old one is still in use", "error", err)
-		} else if old := c.current.Swap(loaded); !old.Leaf.Equal(loaded.Leaf) {
+		if old := c.current.Swap(loaded); !old.Leaf.Equal(loaded.Leaf) {
 			log.Info("certificate reloaded", "file", c.CertFile, "expires", loaded.Leaf.NotAfter)
 		}
 	}

@@ -69,6 +69,36 @@ func TestActiveCheck(t *testing.T) {
 	equal(t, "answers from the sick server", answers(), 0)
 }
 
+func TestSickServerGetsNoneOfTheQueue(t *testing.T) {
+	t.Parallel()
+	var sick atomic.Bool
+	release, waiting := make(chan struct{}), make(chan string, 100)
+	server := func(name string) string {
+		return serve(t, func(w http.ResponseWriter, req *http.Request) {
+			if req.URL.Path != "/healthz" {
+				waiting <- name
+				<-release
+			} else if name == "sick" && sick.Load() {
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
+		})
+	}
+	r := start(t, bare, "["+server("sick")+", "+server("well")+"], max_connections: 1, health: {path: /healthz, interval: 10ms, timeout: 10s}")
+	together(21, func(i int) {
+		if i > 0 {
+			r.get("/")
+			return
+		}
+		_, _ = <-waiting, <-waiting
+		sick.Store(true)
+		eventually(t, "the check fails", func() bool { return strings.Contains(r.log.String(), "status 503") })
+		close(release)
+	})
+	for range 18 {
+		equal(t, "server", <-waiting, "well")
+	}
+}
+
 // breaks returns a server that takes requests and closes without answering.
 func breaks(t *testing.T, calls *atomic.Int64) string {
 	return serve(t, func(_ http.ResponseWriter, req *http.Request) {

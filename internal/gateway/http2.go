@@ -10,7 +10,6 @@ import (
 	"os"
 	"runtime/debug"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +22,8 @@ import (
 const (
 	// maxStreams is how many requests one HTTP/2 connection may have under way.
 	maxStreams = 250
+	// An upload whose server is slow fills its stream's window, and must leave most of the connection's to the others.
+	streamWindow, connectionWindow = 128 << 10, 4<<20 - 1
 	// prefaceSize is the length of what an HTTP/2 client sends first (RFC 9113, section 3.4).
 	prefaceSize = 24
 )
@@ -40,10 +41,12 @@ func (c *conn) serveHTTP2(p *plan, read []byte) {
 			return
 		}
 	}
-	c.SetTimeout(0) // idle connections have a timeout of net/http's, and streams have their own
+	c.SetWriteTimeout(p.Timeouts.Client) // idle connections have a timeout of net/http's, and streams have their own
 	s := &http.Server{
 		Handler: (*http2Conn)(c), Protocols: new(http.Protocols), ErrorLog: silentLog, DisableGeneralOptionsHandler: true,
-		IdleTimeout: p.Timeouts.Idle, MaxHeaderBytes: h1.MaxHead, HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams},
+		IdleTimeout: p.Timeouts.Idle, MaxHeaderBytes: h1.MaxHead, HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: maxStreams, MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: connectionWindow,
+		},
 	}
 	s.Protocols.SetUnencryptedHTTP2(true)
 	_ = s.Serve(&handover{&http2Socket{sock.Std{Conn: c.Conn}, c, read}})
@@ -112,8 +115,7 @@ type http2Stream struct {
 	readErr error
 
 	reading, writing atomic.Bool
-	// expired is set when the watch has run out on a read, and stuck when on a write.
-	expired, stuck atomic.Bool
+	expired          atomic.Bool // the watch has run out on a read
 }
 
 const http2Buffer = 32 << 10
@@ -135,9 +137,7 @@ func (hc *http2Conn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x.gateway, x.client = g, h
 	x.attach(c)
 	x.begin()
-	if x.protocol, h.timeout = "HTTP/2.0", x.plan.Timeouts.Client; strings.HasPrefix(r.Header.Get("Content-Type"), grpcType) {
-		h.timeout = x.plan.Timeouts.Stream
-	}
+	x.protocol, h.timeout = "HTTP/2.0", x.plan.Timeouts.Client
 	h.watch.Start(h.timeout, h.expire)
 	if !h.serve() {
 		panic(http.ErrAbortHandler) // resets the stream, so that the client cannot take a part for the whole
@@ -171,10 +171,12 @@ func (h *http2) serve() (whole bool) {
 	return x.run(h)
 }
 
+var errUntrueLength = &h1.Error{Status: http.StatusBadRequest, Cause: "malformed or untrue Content-Length"}
+
 var hostName, lengthName, trailerName = []byte("Host"), []byte("Content-Length"), []byte("Trailer")
 
 // decode makes the neutral message. net/http has already joined the cookie fields (RFC 9113, section 8.2.3), and answers
-// Expect itself. The length is stated afresh, since the client's own may be untrue of a stream that has already ended.
+// Expect itself.
 func (h *http2) decode(req *message.Request) error {
 	r := h.r
 	*req = message.Request{
@@ -184,6 +186,12 @@ func (h *http2) decode(req *message.Request) error {
 	req.Header = append(req.Header, message.Field{Name: hostName, Value: req.Host}).AppendMap(r.Header, func(name string) bool {
 		return name != "Host" && name != "Content-Length" && !h1.HopByHop(name)
 	})
+	// net/http takes a length that it cannot read, or one on a stream that has already ended, for zero.
+	for _, length := range r.Header["Content-Length"] {
+		if n, err := strconv.ParseUint(length, 10, 63); err != nil || int64(n) != req.Length {
+			return errUntrueLength
+		}
+	}
 	for name := range r.Trailer {
 		if req.Length != 0 && message.IsToken(name) {
 			req.Header, req.Length = append(req.Header, message.Field{Name: trailerName, Value: []byte(name)}), message.Unknown
@@ -201,9 +209,7 @@ func (h *http2) expire() {
 		h.expired.Store(true)
 		_ = h.control.SetReadDeadline(time.Unix(1, 0))
 	}
-	if h.writing.Load() && h.stuck.Swap(true) {
-		h.conn.Interrupt(os.ErrDeadlineExceeded) // not even the reset could be written
-	} else if h.writing.Load() {
+	if h.writing.Load() {
 		_ = h.control.SetWriteDeadline(time.Unix(1, 0))
 	}
 }

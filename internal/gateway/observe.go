@@ -142,7 +142,7 @@ func (x *exchange) movingName() string {
 	return x.route.Migration.Name
 }
 
-// logAccess leaves the query out, since it often holds credentials.
+// logAccess leaves the query and any ;parameters out, since they often hold credentials.
 func (x *exchange) logAccess(took time.Duration) {
 	req, format := &x.request, x.plan.AccessFormat
 	x.caller = x.appendCaller(x.caller[:0])
@@ -154,6 +154,7 @@ func (x *exchange) logAccess(took time.Duration) {
 		App: x.registered.app, Index: x.registered.index, Instance: x.registered.instance,
 		VcapRequestID: x.registered.requestID, RouterError: x.registered.routerError,
 	}
+	e.Path, _, _ = bytes.Cut(e.Path, []byte(";"))
 	if x.route != nil && x.route.Secret {
 		x.caller = append(x.caller, x.route.Path.String()...)
 		e.Path = x.caller[len(e.Client):]
@@ -179,7 +180,7 @@ func (x *exchange) logAccess(took time.Duration) {
 
 // harmlessReferer cuts from a Referer what the log would not show of a request for that page.
 func harmlessReferer(url []byte, secretPaths bool) []byte {
-	for _, end := range [...]byte{'?', '#'} {
+	for _, end := range [...]byte{'?', '#', ';'} {
 		if i := bytes.IndexByte(url, end); i >= 0 {
 			url = url[:i]
 		}

@@ -21,9 +21,10 @@ func (x *exchange) relay() error {
 		kind := resp.Header.Get("Content-Type")
 		if hasPrefixFold(kind, eventsType) {
 			x.dropPair(migration.SkipStream)
-		}
-		if hasPrefixFold(kind, eventsType) || hasPrefixFold(kind, grpcType) {
 			x.call.SetTimeout(x.plan.Timeouts.Stream)
+		} else if hasPrefixFold(kind, grpcType) {
+			x.call.SetTimeout(x.plan.Timeouts.Stream)
+			x.client.SetTimeout(x.plan.Timeouts.Stream)
 		}
 	}
 	if x.pair != nil {
@@ -31,13 +32,13 @@ func (x *exchange) relay() error {
 	}
 	if err := x.copyBody(); err != nil {
 		var failure *upstream.Failure
-		if errors.As(err, &failure) && failure.Fault != upstream.Caller {
-			x.target.trouble.note(failure)
+		if errors.As(err, &failure) {
+			return x.noted(failure)
 		}
 		return err
 	}
 	x.whole = true
-	if !unwanted && x.client.ReadsOn() {
+	if !unwanted && x.client.ReadsOn() && x.call.ReadsOn() {
 		x.upload.Wait()
 	}
 	return nil

@@ -62,11 +62,7 @@ func (x *exchange) awaitBody() *upstream.Failure {
 	if resp.Length <= 0 || resp.Status < http.StatusOK || resp.Status >= http.StatusInternalServerError {
 		return nil
 	}
-	failure := x.call.Await()
-	if failure != nil && failure.Fault != upstream.Caller {
-		x.target.trouble.note(failure)
-	}
-	return failure
+	return x.noted(x.call.Await())
 }
 
 // serverFailed reports whether an error is the server's doing, rather than the caller's or graft's own.

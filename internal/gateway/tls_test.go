@@ -102,7 +102,7 @@ func TestUpstreamIsVerified(t *testing.T) {
 		{mutual, as(ca.issue("graft")), "200 graft", ""},
 		{mutual, as(other.issue("graft")), "502", ""},
 		{mutual, trust, "502", ""},
-		{open + ", protocol: http2", trust, "502", ""},
+		{open + ", protocol: http2", trust, "200 ", ""},
 	} {
 		r := start(t, bare, c.server+", tls: {"+c.tls+"}")
 		status, text := r.do("GET", "/", "")

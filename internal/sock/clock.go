@@ -1,12 +1,19 @@
 package sock
 
-import "time"
+import (
+	"fmt"
+	"os"
+	"time"
+)
+
+var errNotReading = fmt.Errorf("the peer has stopped reading: %w", os.ErrDeadlineExceeded)
 
 // clock times the waits of a Conn, under its lock. The timer is lazy: a wait only notes when it began, and a timer
 // that fires too early sets itself again. A busy connection so touches its timer once a timeout, not once a call.
 type clock struct {
 	timeout time.Duration // 0: none; negative: no wait is allowed
 	total   bool          // timeout runs from the first wait, and progress does not renew it
+	writes  bool          // only writes are timed
 	since   time.Duration // when the timeout began to run; 0 if it has not
 	armed   time.Duration // when the timer fires; 0 if it is not set
 	unsent  int           // bytes that the kernel held for the peer when the timeout last ran out, with no progress since
@@ -18,6 +25,15 @@ func (c *Conn) SetTimeout(d time.Duration) { c.setClock(d, false) }
 
 // SetBudget replaces the timeout by a limit on all further waits together, counted from the first.
 func (c *Conn) SetBudget(d time.Duration) { c.setClock(d, true) }
+
+// SetWriteTimeout is for a connection that many streams share, whose reader always waits. Only a write times out, when the
+// peer has taken nothing for d, and that ends the connection. No other timeout can be set afterwards.
+func (c *Conn) SetWriteTimeout(d time.Duration) {
+	c.SetTimeout(d)
+	c.mu.Lock()
+	c.clock.writes = true
+	c.mu.Unlock()
+}
 
 // Expire times out blocked and future waits at once, until SetTimeout or SetBudget is called.
 func (c *Conn) Expire() {
@@ -39,7 +55,9 @@ func (c *Conn) setClock(d time.Duration, total bool) {
 	c.mu.Unlock()
 }
 
-func (c *Conn) blocked() bool { return c.in.waiting || c.out.waiting || c.parked != nil }
+func (c *Conn) blocked() bool {
+	return c.out.waiting || !c.clock.writes && (c.in.waiting || c.parked != nil)
+}
 
 // startClock notes that a wait begins, and reports whether any time is left for it.
 func (c *Conn) startClock() bool {
@@ -97,6 +115,9 @@ func (c *Conn) draining() bool {
 
 // expire ends the waits under way, and returns the Waker that the caller has to wake.
 func (c *Conn) expire() Waker {
+	if c.clock.writes && c.err == nil {
+		c.err = errNotReading
+	}
 	c.in.expired = c.in.expired || c.in.waiting || c.parked != nil
 	c.out.expired = c.out.expired || c.out.waiting
 	c.in.signal()
@@ -105,7 +126,7 @@ func (c *Conn) expire() Waker {
 }
 
 func (k *clock) progress() {
-	if !k.total {
+	if !k.total && !k.writes {
 		k.since, k.unsent = Now(), 0
 	}
 }

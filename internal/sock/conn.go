@@ -279,7 +279,7 @@ func (c *Conn) wait(d *direction) error {
 		if err := c.pending(d); err != nil || d.ready {
 			return err
 		}
-		if !c.startClock() {
+		if timed := d == &c.out || !c.clock.writes; timed && !c.startClock() {
 			return os.ErrDeadlineExceeded
 		}
 		if d.wake == nil {

@@ -46,6 +46,13 @@ func (w *Watch) End() {
 	w.mu.Unlock()
 }
 
+// Renew notes progress.
+func (w *Watch) Renew() {
+	w.mu.Lock()
+	w.since = Now()
+	w.mu.Unlock()
+}
+
 // Stop ends the watch.
 func (w *Watch) Stop() {
 	w.mu.Lock()

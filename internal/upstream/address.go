@@ -18,7 +18,7 @@ type Address struct {
 	TLS  bool
 	// Name is what the server's certificate must be for; "" is Host.
 	Name string
-	// HTTP2 is spoken from the first byte in clear text, and is required by ALPN over TLS.
+	// HTTP2 is spoken from the first byte in clear text, and is offered by ALPN over TLS.
 	HTTP2 bool
 }
 

@@ -14,6 +14,9 @@ import (
 // maxInterim bounds the 1xx responses to one request.
 const maxInterim = 100
 
+// maxStale bounds how often one call finds a connection to be on its way out.
+const maxStale = 3
+
 // Options say how to make one call.
 type Options struct {
 	// Timeout limits the server's silence, and the wait for a connection.
@@ -70,7 +73,7 @@ func (c *Call) Do(pool *Pool, req *message.Request, upload *Upload, o *Options) 
 		canceled = c.canceledChan()
 	}
 	var last *Failure
-	for sent, fresh := false, false; ; {
+	for sent, stales := false, 0; ; {
 		cl, err := pool.claim(&c.wish, o.Timeout, canceled)
 		if err != nil {
 			return unclaimed(err, last, sent)
@@ -79,13 +82,15 @@ func (c *Call) Do(pool *Pool, req *message.Request, upload *Upload, o *Options) 
 			o.Observer.Trying(cl.member)
 		}
 		c.Response.Status = 0
-		reused, failure := c.attempt(pool, cl, req, o, fresh)
+		reused, failure := c.attempt(pool, cl, req, o, stales > 0)
 		if failure == nil {
 			return nil
 		}
 		// A kept connection may have been closed just as the request left, which says nothing against its server.
-		stale := reused && failure.Fault == Broken && c.Response.Status == 0
-		if !stale {
+		stale := reused && failure.Fault == Broken && c.Response.Status == 0 && stales < maxStale
+		if stale {
+			stales++
+		} else {
 			if c.wish.tried = append(c.wish.tried, cl.server); o.Observer != nil && failure.Fault != Caller {
 				o.Observer.Failed(cl.member, failure)
 			}
@@ -99,7 +104,7 @@ func (c *Call) Do(pool *Pool, req *message.Request, upload *Upload, o *Options) 
 		default:
 			again = again && upload.Rewind()
 		}
-		last, sent, fresh = failure, sent || failure.Sent, fresh || stale
+		last, sent = failure, sent || failure.Sent
 		if failure.Sent = sent; !again {
 			return failure
 		}
@@ -122,7 +127,7 @@ func unclaimed(err error, last *Failure, sent bool) *Failure {
 // attempt makes the call to one server. With fresh it does not use a kept connection.
 func (c *Call) attempt(pool *Pool, cl claim, req *message.Request, o *Options, fresh bool) (reused bool, f *Failure) {
 	if cl.http2 {
-		return c.exchangeHTTP2(pool, cl, req, o, fresh)
+		return c.exchangeHTTP2(pool, cl, req, o)
 	}
 	kept := cl.conn
 	if kept == nil || !kept.reuse(fresh, !o.Harmless) {
@@ -246,6 +251,9 @@ func (c *Call) Trailer() message.Header {
 	return c.conn.reader.Trailer()
 }
 
+// ReadsOn reports whether the server can still be sent the request's body after its response has ended.
+func (c *Call) ReadsOn() bool { return c.stream == nil }
+
 // SetTimeout changes the limit on the server's silence for the rest of the call.
 func (c *Call) SetTimeout(d time.Duration) {
 	if c.stream != nil {
@@ -317,14 +325,13 @@ func (c *Call) fail(err error) *Failure {
 		f.Err = errNoAnswer
 	}
 	conn := c.conn
-	if conn == nil {
-		c.closeHTTP2(o)
-		return f
-	}
-	if c.setConn(nil); conn.reused && f.Fault == Broken || c.Response.Status >= 200 {
+	if reused := conn != nil && conn.reused || conn == nil && c.stream.reused; reused && f.Fault == Broken || c.Response.Status >= 200 {
 		o = neutral
 	}
-	conn.discard(o)
+	if c.closeHTTP2(o); conn != nil {
+		c.setConn(nil)
+		conn.discard(o)
+	}
 	return f
 }
 

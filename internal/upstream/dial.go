@@ -55,12 +55,13 @@ func (d *dialer) dial(timeout time.Duration, http2 bool, begun func(*sock.Conn))
 	}
 	begun(c)
 	c.SetBudget(timeout)
-	if err = c.StartTLS(tls.Client, d.config(http2)); err == nil && http2 && c.Protocol() != "h2" {
-		err = errNoHTTP2
-	}
-	if err != nil {
+	if err = c.StartTLS(tls.Client, d.config(http2)); err != nil {
 		_ = c.Close()
 		return nil, ip, handshakeError{err}
+	}
+	if http2 && c.Protocol() != "h2" {
+		_ = c.Close()
+		return nil, ip, errOnlyHTTP1
 	}
 	c.SetTimeout(0)
 	return c, ip, nil
@@ -69,9 +70,9 @@ func (d *dialer) dial(timeout time.Duration, http2 bool, begun func(*sock.Conn))
 func (d *dialer) config(http2 bool) *tls.Config {
 	d.once.Do(func() {
 		d.configs = map[bool]*tls.Config{}
-		for http2, protocol := range map[bool]string{false: "http/1.1", true: "h2"} {
+		for http2, protocols := range map[bool][]string{false: {"http/1.1"}, true: {"h2", "http/1.1"}} {
 			c := cmp.Or(d.base, new(tls.Config)).Clone()
-			c.ServerName, c.NextProtos = cmp.Or(d.Name, c.ServerName, d.Host), []string{protocol}
+			c.ServerName, c.NextProtos = cmp.Or(d.Name, c.ServerName, d.Host), protocols
 			c.ClientSessionCache, c.DynamicRecordSizingDisabled = tls.NewLRUClientSessionCache(1), true
 			d.configs[http2] = c
 		}

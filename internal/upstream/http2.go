@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
 	"net/url"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,39 +20,6 @@ import (
 	"graft/internal/sock"
 )
 
-// An HTTP/2 connection pins no worker and is costly to make, so it is kept for longer than IdleTimeout would. A ping finds
-// out one that has died; gRPC servers by default take pings more than five minutes apart, and close on more.
-const (
-	http2Idle = 90 * time.Second
-	http2Ping = 6 * time.Minute
-)
-
-// transport returns the HTTP/2 client of a server.
-func (p *Pool) transport(s *server) *http.Transport {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if s.http2 != nil {
-		return s.http2
-	}
-	// net/http takes the connection to be clear text, since TLS is inside the socket.
-	dial := func(context.Context, string, string) (net.Conn, error) {
-		c, _, err := s.dial(p.settings.ConnectTimeout, true, func(*sock.Conn) {})
-		if err != nil {
-			return nil, dialError{err}
-		}
-		return sock.Std{Conn: c}, nil
-	}
-	s.http2 = &http.Transport{
-		DialContext: dial, DialTLSContext: dial, Protocols: new(http.Protocols), DisableCompression: true,
-		IdleConnTimeout: http2Idle, MaxResponseHeaderBytes: h1.MaxHead,
-		HTTP2: &http.HTTP2Config{SendPingTimeout: http2Ping, MaxReceiveBufferPerStream: 256 << 10},
-	}
-	s.http2.Protocols.SetUnencryptedHTTP2(true)
-	return s.http2
-}
-
-type dialError struct{ error }
-
 // stream is a call's exchange over HTTP/2.
 type stream struct {
 	pool   *Pool
@@ -61,6 +28,11 @@ type stream struct {
 	cancel context.CancelCauseFunc
 	watch  sock.Watch
 	total  *time.Timer
+
+	link    *link
+	reused  bool        // a failure says nothing against the server, as on a kept connection
+	reads   uint64      // of link, when the stream began
+	writing atomic.Bool // net/http is not done with the request
 
 	response *http.Response
 	buffer   *[streamBuffer]byte
@@ -72,7 +44,7 @@ const streamBuffer = 32 << 10
 
 var streamBuffers = sync.Pool{New: func() any { return new([streamBuffer]byte) }}
 
-func (c *Call) exchangeHTTP2(pool *Pool, cl claim, req *message.Request, o *Options, fresh bool) (reused bool, f *Failure) {
+func (c *Call) exchangeHTTP2(pool *Pool, cl claim, req *message.Request, o *Options) (reused bool, f *Failure) {
 	s := &stream{pool: pool, claim: cl}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	upload, expecting := c.upload, req.Continue
@@ -81,50 +53,70 @@ func (c *Call) exchangeHTTP2(pool *Pool, cl claim, req *message.Request, o *Opti
 			s.cancel(os.ErrDeadlineExceeded)
 		}
 	})
-	if o.Total {
-		s.total = time.AfterFunc(o.Timeout, func() { s.cancel(os.ErrDeadlineExceeded) })
-	}
 	c.setStream(s)
-
-	// 1xx responses arrive on the connection's goroutine, and are handed over so that a slow client cannot hold it up.
-	interim, outcome := make(chan *message.Response, maxInterim), make(chan error, 1)
-	var wrote, kept atomic.Bool
-	out := s.request(req, upload, &httptrace.ClientTrace{
-		GotConn:      func(info httptrace.GotConnInfo) { kept.Store(info.Reused); wrote.Store(false) },
-		WroteHeaders: func() { wrote.Store(true) },
-		Got1xxResponse: func(status int, header textproto.MIMEHeader) error {
-			select {
-			case interim <- neutralHead(new(message.Response), status, http.Header(header)):
-				return nil
-			default:
-				return errManyInterim
-			}
-		},
-	})
-	transport := pool.transport(cl.server)
-	s.watch.Begin()
-	go func() {
-		var err error
-		s.response, err = transport.RoundTrip(out) //nolint:bodyclose // closeHTTP2 does
-		outcome <- err
-	}()
-	err := awaitHead(s, interim, outcome, o)
-	s.watch.End()
-
-	var undialable dialError
-	switch {
-	case err == nil:
-		s.readHead(&c.Response, req.IsHead())
-		upload.setReplied()
-		return false, nil
-	case errors.As(err, &undialable):
-		failure, outcome := undialed(cl.server, undialable.error)
+	var err error
+	if s.link, reused, err = cl.server.link(s.ctx, pool.settings.ConnectTimeout, o.Timeout); errors.Is(err, errOnlyHTTP1) {
+		c.closeHTTP2(declined)
+		return true, &Failure{Fault: Broken, Server: cl.server.label, Err: err}
+	} else if err != nil {
+		failure, outcome := undialed(cl.server, err)
 		c.closeHTTP2(outcome)
 		return false, failure
 	}
+	if s.reads = s.link.reads.Load(); o.Total {
+		s.total = time.AfterFunc(o.Timeout, func() { s.cancel(os.ErrDeadlineExceeded) })
+	}
+
+	wrote, err := s.roundTrip(req, upload, o)
+	if err == nil {
+		upload.setReplied()
+		return false, c.readHead(req.IsHead())
+	}
+	// net/http gives these errors no type. They are the only two by which a server says that it did nothing (RFC 9113,
+	// section 8.7), and one by which net/http found the connection to be going before it wrote.
+	text := err.Error()
+	untouched := strings.Contains(text, "graceful shutdown GOAWAY") || strings.Contains(text, "REFUSED_STREAM") || strings.Contains(text, "conn not usable")
+	if !wrote && !untouched && s.ctx.Err() == nil && s.link.client.Err() == nil {
+		c.closeHTTP2(neutral)
+		return false, &Failure{Fault: Caller, Err: &h1.Error{Status: 400, Cause: "the request cannot be written in HTTP/2"}}
+	}
+	s.reused = reused || untouched
 	f = c.fail(s.cause(err))
-	f.Sent = wrote.Load() || f.Fault != Broken
-	return kept.Load() && !fresh, f
+	f.Sent = wrote && !untouched || f.Fault != Broken
+	return s.reused, f
+}
+
+// roundTrip waits for the head of the final response, and reports whether the request's own was written.
+func (s *stream) roundTrip(req *message.Request, upload *Upload, o *Options) (bool, error) {
+	// 1xx responses arrive on the connection's goroutine, and are handed over so that a slow client cannot hold it up.
+	interim, outcome, count := make(chan *message.Response, maxInterim), make(chan error, 1), 0
+	var wrote atomic.Bool
+	out := s.request(req, upload, &httptrace.ClientTrace{
+		WroteHeaders: func() { wrote.Store(true) },
+		WroteRequest: func(httptrace.WroteRequestInfo) { s.writing.Store(false) },
+		Got1xxResponse: func(status int, header textproto.MIMEHeader) error {
+			if count++; count > maxInterim {
+				return errManyInterim
+			} else if status == http.StatusSwitchingProtocols {
+				return errUnasked101
+			}
+			interim <- neutralHead(new(message.Response), status, http.Header(header))
+			return nil
+		},
+	})
+	s.writing.Store(req.Length != 0)
+	s.watch.Begin()
+	defer s.watch.End()
+	go func() {
+		var err error
+		s.response, err = s.link.client.RoundTrip(out)
+		outcome <- err
+	}()
+	err := awaitHead(s, interim, outcome, o)
+	if err == nil && (s.response.StatusCode < 200 || s.response.StatusCode > 999) {
+		err = errBadStatus
+	}
+	return wrote.Load(), err
 }
 
 func awaitHead(s *stream, interim <-chan *message.Response, outcome <-chan error, o *Options) error {
@@ -173,13 +165,6 @@ func (s *stream) request(req *message.Request, upload *Upload, trace *httptrace.
 	delete(out.Header, "Trailer")
 	if req.Length != 0 {
 		out.Body = upload.pull(&s.watch, out.Trailer)
-		// Go sends a request again only when the server has said that it did not process it.
-		out.GetBody = func() (io.ReadCloser, error) {
-			if !upload.Rewind() {
-				return nil, errNoAnswer
-			}
-			return upload.pull(&s.watch, out.Trailer), nil
-		}
 	}
 	return out.WithContext(httptrace.WithClientTrace(s.ctx, trace))
 }
@@ -194,22 +179,31 @@ func neutralHead(resp *message.Response, status int, header http.Header) *messag
 	return resp
 }
 
-func (s *stream) readHead(resp *message.Response, head bool) {
-	from := s.response
+func (c *Call) readHead(head bool) *Failure {
+	s, resp, from := c.stream, &c.Response, c.stream.response
+	bodiless := head || from.StatusCode == http.StatusNoContent || from.StatusCode == http.StatusNotModified
+	if bodiless {
+		s.err = io.EOF
+	} else if from.ContentLength == 0 { // whether a trailer follows decides how the head is framed
+		if failure := c.awaitHTTP2(); failure != nil {
+			return failure
+		}
+	}
 	neutralHead(resp, from.StatusCode, from.Header)
 	for name := range from.Trailer {
 		resp.Header = append(resp.Header, message.Field{Name: []byte("Trailer"), Value: []byte(name)})
 	}
-	length, bodiless := from.ContentLength, head || resp.Status == http.StatusNoContent || resp.Status == http.StatusNotModified
+	length := from.ContentLength
 	if len(from.Trailer) > 0 && !bodiless {
 		length = message.Unknown // over HTTP/1, only chunks can carry them
 	}
 	if length >= 0 && (!bodiless || from.Header["Content-Length"] != nil) {
 		resp.Header = append(resp.Header, message.Field{Name: []byte("Content-Length"), Value: strconv.AppendInt(nil, length, 10)})
 	}
-	if resp.Length = length; bodiless || length == 0 {
-		resp.Length, s.err = 0, io.EOF
+	if resp.Length = length; bodiless {
+		resp.Length = 0
 	}
+	return nil
 }
 
 func (s *stream) ready() bool { return len(s.piece) > 0 || s.err != nil }
@@ -259,13 +253,17 @@ func (c *Call) closeHTTP2(o outcome) {
 		return
 	}
 	c.setStream(nil)
+	// net/http cannot be made to give up a request that waits for the server's window after a response with no body.
+	stuck := s.response != nil && s.response.ContentLength == 0 && s.writing.Load() && !c.upload.awaited(false)
 	_, _ = c.upload.stop()
 	if s.watch.Stop(); s.total != nil {
 		s.total.Stop()
 	}
 	if s.cancel(errCanceled); s.response != nil {
-		o = answered
 		_ = s.response.Body.Close()
+	}
+	if s.link != nil { // one on which nothing at all came for a whole timeout may be dead
+		s.claim.server.links.release(s.link, stuck || timedOut(context.Cause(s.ctx)) && s.link.reads.Load() == s.reads)
 	}
 	if s.buffer != nil {
 		streamBuffers.Put(s.buffer)

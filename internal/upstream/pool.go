@@ -75,9 +75,8 @@ func (p *Pool) Close() {
 		for _, c := range s.idle {
 			_ = c.Close()
 		}
-		if s.open, s.idle = s.open-len(s.idle), nil; s.http2 != nil {
-			s.http2.CloseIdleConnections()
-		}
+		s.open, s.idle = s.open-len(s.idle), nil
+		s.links.close()
 	}
 }
 
@@ -171,7 +170,7 @@ func (p *Pool) room(s *server, w *wish) bool {
 		return false
 	}
 	// Over HTTP/2 a stream stands for a connection.
-	if limit := p.settings.MaxConnections; s.HTTP2 && !w.upgrade {
+	if limit := p.settings.MaxConnections; s.speaksHTTP2(w) {
 		return limit == 0 || s.inFlight < limit
 	}
 	return len(s.idle) > 0 || p.settings.MaxConnections == 0 || s.open < p.settings.MaxConnections
@@ -179,7 +178,7 @@ func (p *Pool) room(s *server, w *wish) bool {
 
 func (p *Pool) take(w *wish, member int) claim {
 	s := w.group.servers[member]
-	cl := claim{server: s, member: member, http2: s.HTTP2 && !w.upgrade}
+	cl := claim{server: s, member: member, http2: s.speaksHTTP2(w)}
 	s.inFlight, s.used = s.inFlight+1, true
 	if s.resting != 0 && !s.avoided() { // this call finds out whether it is back, and the others keep away meanwhile
 		s.resting = sock.Now() + p.settings.ConnectTimeout
@@ -203,8 +202,8 @@ func (p *Pool) giveUp(cl claim, o outcome) {
 	s.note(o)
 	switch {
 	case cl.http2:
-		if p.closed && s.inFlight == 0 && s.http2 != nil {
-			go s.http2.CloseIdleConnections()
+		if p.closed && s.inFlight == 0 {
+			s.links.close()
 		}
 	case c != nil && (!p.closed || p.waiting.Len() > 0) && (c.Park(c) || c.Quiet(false) && c.Park(c)):
 		s.idle = append(s.idle, c)
@@ -219,10 +218,13 @@ func (p *Pool) giveUp(cl claim, o outcome) {
 func (p *Pool) serveWaiter(s *server) {
 	for e := p.waiting.Front(); e != nil; e = e.Next() {
 		w := e.Value.(*waiter)
-		if i := slices.Index(w.group.servers, s); i >= 0 && !slices.Contains(w.tried, s) && p.room(s, w.wish) {
-			p.waiting.Remove(e)
-			w.claim <- p.take(w.wish, i)
-			return
+		if !slices.Contains(w.group.servers, s) || slices.Contains(w.tried, s) || !p.room(s, w.wish) {
+			continue
 		}
+		if member, _ := p.pick(w.wish); member >= 0 { // none, if s is being avoided
+			p.waiting.Remove(e)
+			w.claim <- p.take(w.wish, member)
+		}
+		return
 	}
 }

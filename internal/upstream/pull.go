@@ -23,13 +23,17 @@ type puller struct {
 	piece  []byte
 }
 
+// keptForGoAway is how much is kept even of a write, which can be sent again if its server says that it did not take it.
+const keptForGoAway = 64 << 10
+
 // pull is start for a destination that reads. Nothing is taken from the source before the first Read, so a server that
 // cannot be reached costs none of the body.
 func (u *Upload) pull(watch *sock.Watch, trailer http.Header) io.ReadCloser {
 	p := &puller{upload: u, watch: watch, trailer: trailer, earlier: u.done, done: make(chan struct{})}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.target, u.sent, u.replied, u.done = p, false, false, p.done
+	u.target, u.sent, u.replied, u.done, u.puller = p, false, false, p.done, p
+	u.limit = max(u.limit, keptForGoAway)
 	return p
 }
 
@@ -39,8 +43,9 @@ func (p *puller) Read(to []byte) (int, error) {
 	if p.closed {
 		return 0, errCanceled
 	}
-	p.watch.Begin() // being asked for more means that the server has taken some
-	p.watch.End()
+	// Being asked for more means that the server has taken some, and it gets a whole timeout to take what it is given.
+	p.watch.Renew()
+	defer p.watch.Renew()
 	p.begin()
 	if len(p.piece) == 0 {
 		var err error

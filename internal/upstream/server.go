@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"net/http"
 	"slices"
 	"time"
 
@@ -23,15 +22,19 @@ type server struct {
 	label    string
 	open     int     // HTTP/1 connections, counting those being made
 	idle     []*conn // the last was used most recently, so that surplus ones age and close
-	http2    *http.Transport
+	links    links
 	inFlight int
 	failures int // in a row
 	resting  time.Duration
 	sick     bool // by its active check
+	declined bool
 	used     bool // since the last sweep
 }
 
 func (s *server) avoided() bool { return s.sick || s.resting != 0 && sock.Now() < s.resting }
+
+// speaksHTTP2 reports whether a call goes to s over HTTP/2.
+func (s *server) speaksHTTP2(w *wish) bool { return s.HTTP2 && !s.declined && !w.upgrade }
 
 // note records how a call to s went.
 func (s *server) note(o outcome) {
@@ -39,7 +42,9 @@ func (s *server) note(o outcome) {
 	case answered:
 		s.failures, s.resting = 0, 0
 	case refused:
-		s.resting = sock.Now() + restAfterRefusal
+		s.resting, s.declined = sock.Now()+restAfterRefusal, false // another program may come up in its place
+	case declined:
+		s.declined = true
 	case unanswered:
 		if s.failures++; s.failures >= maxFailures {
 			s.resting = sock.Now() + restAfterFailures
@@ -56,6 +61,7 @@ const (
 	answered
 	refused
 	unanswered
+	declined // HTTP/2, by ALPN
 )
 
 // Group is some servers of a pool, among which a call chooses. Groups share their servers' connections and health.

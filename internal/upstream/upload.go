@@ -37,6 +37,7 @@ type Upload struct {
 	size    int64         // bytes read
 	early   bool          // the response began before the body had been read
 	target  destination   // where it goes; nil once that call is over
+	puller  *puller       // the latest, if the destination reads
 	replied bool          // the response has begun
 	done    chan struct{} // closed when the last goroutine has ended; nil if none was started
 }
@@ -214,6 +215,9 @@ func (u *Upload) setReplied() {
 func (u *Upload) stop() (taken bool, err error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.target = nil
+	if u.target = nil; u.puller != nil {
+		_ = u.puller.Close() // net/http may never
+		u.puller = nil
+	}
 	return u.sent && !u.early, u.err
 }
