@@ -12,6 +12,7 @@ venv=.tools/venv
 
 debian=()
 python=()
+scripted=()
 golangci=false
 
 say() { echo "need: $*" >&2; }
@@ -21,17 +22,22 @@ have() { command -v "$1" >/dev/null; }
 want_debian() { have "$1" || debian+=("$2"); }
 
 want_python() {
-	compgen -G "$venv/lib/python*/site-packages/$1-$2.dist-info" >/dev/null || python+=("$1==$2")
+	compgen -G "$venv/lib/python*/site-packages/${1//-/_}-$2.dist-info" >/dev/null || python+=("$1==$2")
 }
 
 want() {
 	case $1 in
 	cc) want_debian cc build-essential ;; # The race detector links with cgo.
-	haproxy | nats-server | shellcheck | wrk) want_debian "$1" "$1" ;;
+	chromium | haproxy | memcached | nats-server | redis-server | shellcheck | wrk) want_debian "$1" "$1" ;;
 	h2load) want_debian h2load nghttp2-client ;;
 	nginx) want_debian nginx nginx-light ;;
 	perlcritic) want_debian perlcritic libperl-critic-perl ;;
 	promtool) want_debian promtool prometheus ;;
+	server-starter) want_debian start_server libserver-starter-perl ;;
+	memcached-fast) perl -MCache::Memcached::Fast -e1 2>/dev/null || debian+=(libcache-memcached-fast-perl) ;;
+	java) want_debian java default-jre-headless ;;
+	maven) want_debian mvn maven ;;
+	optimizely-sdk) want_python optimizely-sdk 5.7.0 ;;
 	starlet) perl -MStarlet -e1 2>/dev/null || debian+=(starlet) ;;
 	gunicorn) want_python gunicorn 27.0.1 ;;
 	httpbin) want_python httpbin 0.10.4 ;;
@@ -40,7 +46,11 @@ want() {
 	golangci-lint)
 		[ "$(.tools/bin/golangci-lint version --short 2>/dev/null)" = $golangci_version ] || golangci=true
 		;;
-	*) die "no recipe for $1" ;;
+	*)
+		# A tool with a longer recipe has a script of its own, which does nothing if the tool is there.
+		[ -x "scripts/need/$1.sh" ] || die "no recipe for $1"
+		scripted+=("$1")
+		;;
 	esac
 }
 
@@ -67,7 +77,7 @@ install_debian() {
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@" >/dev/null
 	for package in "$@"; do
 		case $package in
-		nginx-light | haproxy | nats-server | prometheus)
+		nginx-light | haproxy | memcached | nats-server | prometheus | redis-server)
 			if have systemctl; then as_root systemctl -q disable "${package%-light}" || true; fi
 			;;
 		esac
@@ -90,6 +100,9 @@ for tool in "$@"; do
 done
 [ ${#debian[@]} = 0 ] || install_debian "${debian[@]}"
 [ ${#python[@]} = 0 ] || install_python "${python[@]}"
+for tool in "${scripted[@]}"; do
+	"scripts/need/$tool.sh"
+done
 if $golangci; then
 	say "building golangci-lint $golangci_version into .tools/bin (a few minutes, once)"
 	GOBIN=$PWD/.tools/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_version

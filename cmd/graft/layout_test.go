@@ -12,11 +12,12 @@ var layers = [][]string{
 	{"cmd/graft"},
 	{"internal/admin"},
 	{"internal/gateway"},
+	{"internal/bind", "internal/ramp"},
 	{"internal/config"},
-	{"internal/migration", "internal/registry"},
-	{"internal/upstream", "internal/route", "internal/body"},
+	{"internal/migration", "internal/auth", "internal/limit", "internal/registry"},
+	{"internal/upstream", "internal/route", "internal/events", "internal/body"},
 	{"internal/h1", "internal/store", "internal/accesslog", "internal/trace"},
-	{"internal/message", "internal/stage", "internal/compare", "internal/sock"},
+	{"internal/message", "internal/stage", "internal/compare", "internal/sock", "internal/testrig", "flags"},
 }
 
 // banned are, for a package, the imports that would give it a job that is not its own. "." is any other module.
@@ -27,13 +28,22 @@ var banned = map[string][]string{
 	"internal/migration": {"net", "net/http", "graft/internal/message", "graft/internal/body", "graft/internal/route"},
 }
 
+// family returns the name in the layout of a package, which it shares with the packages in its subfolders.
+func family(path string) string {
+	parts := strings.Split(strings.TrimPrefix(path, "graft/"), "/")
+	if parts[0] == "flags" {
+		return parts[0]
+	}
+	return strings.Join(parts[:min(2, len(parts))], "/")
+}
+
 func TestImportsRunDownward(t *testing.T) {
-	list, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "graft/cmd/...", "graft/internal/...").Output()
+	list, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "graft/cmd/...", "graft/internal/...", "graft/flags/...").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
 	layer := func(path string) int {
-		return slices.IndexFunc(layers, func(line []string) bool { return slices.Contains(line, strings.TrimPrefix(path, "graft/")) })
+		return slices.IndexFunc(layers, func(line []string) bool { return slices.Contains(line, family(path)) })
 	}
 	for line := range strings.Lines(string(list)) {
 		paths := strings.Fields(line)
@@ -43,7 +53,7 @@ func TestImportsRunDownward(t *testing.T) {
 		}
 		for _, to := range paths[1:] {
 			host, _, _ := strings.Cut(to, "/")
-			if host == "graft" && layer(to) <= layer(from) || slices.Contains(bans, to) || slices.Contains(bans, ".") && strings.Contains(host, ".") {
+			if host == "graft" && family(to) != family(from) && layer(to) <= layer(from) || slices.Contains(bans, to) || slices.Contains(bans, ".") && strings.Contains(host, ".") {
 				t.Errorf("%s must not import %s", from, to)
 			}
 		}
