@@ -1,14 +1,12 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"graft/internal/body"
 	"graft/internal/compare"
 	"graft/internal/message"
 	"graft/internal/migration"
@@ -72,63 +70,4 @@ func parseMark(text string) (string, error) {
 		return "", fmt.Errorf("%q is not a header name that graft can have to itself, such as X-Graft-Shadow", text)
 	}
 	return text, nil
-}
-
-func (d *decoder) rules(n *node) (rules []compare.Rule) {
-	for _, item := range d.items(n) {
-		var r compare.Rule
-		problems := len(d.problems)
-		d.fields(item, "a rule", keys{
-			"path": d.text(&r.Path), "header": d.text(&r.Header), "as": d.text(&r.As), "within": d.text(&r.Within),
-			"when": func(key string, n *node) {
-				d.fields(n, key, keys{"status": d.text(&r.When.Status), "method": d.text(&r.When.Method), "route": d.text(&r.When.Route)})
-			},
-		})
-		if len(d.problems) == problems && d.check(item, r.Check()) {
-			rules = append(rules, r)
-		}
-	}
-	return rules
-}
-
-// ParseRules reads a compare rule, or a list of them, written as in the file.
-func ParseRules(text string) ([]compare.Rule, error) {
-	if strings.TrimSpace(text) == "" {
-		return nil, errors.New("the rule is empty")
-	}
-	d := new(decoder)
-	rules := d.rules(d.parse([]byte(text)))
-	return rules, d.err()
-}
-
-func (d *decoder) redact(c *Config, n *node) {
-	var redactions []body.Redaction
-	for _, item := range d.items(n) {
-		var r body.Redaction
-		problems := len(d.problems)
-		d.fields(item, "an entry of redact", keys{
-			"path": d.text(&r.Path), "header": d.text(&r.Header), "query": d.text(&r.Query), "segment": d.text(&r.Segment),
-		})
-		if len(d.problems) > problems || !d.check(item, r.Check()) {
-			continue
-		}
-		named := false
-		for _, route := range c.Routes {
-			if route.Path.Named(r.Segment) != nil {
-				route.Secret, named = true, true
-			}
-		}
-		if r.Segment != "" && problems == 0 && !named {
-			d.fail(item, "no route's path has a segment {%s}, so nothing would be redacted", r.Segment)
-		}
-		redactions = append(redactions, r)
-	}
-	var err error
-	if c.Redactor, err = body.NewRedactor(redactions); err != nil {
-		d.check(n, err)
-		return
-	}
-	for _, m := range c.Migrations {
-		m.Redaction = c.Redactor.Fingerprint()
-	}
 }
