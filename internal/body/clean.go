@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"graft/internal/body/view"
 	"graft/internal/compare"
 	"graft/internal/message"
 )
@@ -84,7 +85,7 @@ func (s *secrets) Clean(text []byte) []byte {
 // CleanLine implements compare.Censor.
 func (s *secrets) CleanLine(side, number int, line []byte) []byte {
 	c := s.reply(side)
-	if !c.parse() && !s.redactor.nameless && len(s.redactor.fields) == 0 {
+	if !c.parse() && c.format != Form && !s.redactor.nameless && len(s.redactor.fields) == 0 {
 		return s.Clean(line)
 	}
 	// A line alone does not show which field it is in.
@@ -151,26 +152,28 @@ func (s *secrets) appendQuery(dst, query []byte) []byte {
 // appendBody appends a readable body without its secrets.
 func (s *secrets) appendBody(dst []byte, c *content) []byte {
 	switch {
-	case c.parse():
-		return s.appendJSON(dst, c)
+	case c.parse() && !c.viewed:
+		return s.appendJSON(append(dst, c.data[:len(c.data)-len(c.source())]...), &c.tree, c.source())
+	case c.viewed && c.format == Lines:
+		return append(dst, view.Lines(s.appendJSON(nil, &c.tree, c.view.JSON))...)
 	case s.redactor.nameless:
 		return s.appendHidden(dst, c.data)
-	case c == &s.bodies[requestBody] && isForm(s.pair.Request.Header):
+	case c.viewed && len(c.view.Spans) > 0:
+		return s.appendClean(dst, c.data, inValues, s.secretSpans(c)...)
+	case c.format == Form:
 		return s.appendQuery(dst, c.data)
 	}
 	return s.appendClean(dst, c.data, inValues)
 }
 
 // appendJSON rewrites only the keys and scalars that hold a secret, so that the rest stays byte for byte.
-func (s *secrets) appendJSON(dst []byte, c *content) []byte {
-	source := c.source()
-	dst = append(dst, c.data[:len(c.data)-len(source)]...)
+func (s *secrets) appendJSON(dst []byte, tree *compare.Tree, source []byte) []byte {
 	done := 0
 	var clean []byte
 	replace := func(start, end int) {
 		dst, done = compare.AppendQuoted(append(dst, source[done:start]...), clean), end
 	}
-	for v := range c.tree.All() {
+	for v := range tree.All() {
 		keyAt, at := v.Offsets()
 		if clean = s.appendClean(clean[:0], v.Key(), inKeys); !bytes.Equal(clean, v.Key()) {
 			replace(keyAt-1, stringEnd(source, keyAt, '"')+1)

@@ -2,21 +2,25 @@ package body
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"hash/maphash"
 	"io"
 	"slices"
 
+	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/zstd"
 
+	"graft/internal/body/view"
 	"graft/internal/message"
 )
 
 // codings is what a Content-Encoding field says, in a form that == compares.
 type codings struct {
-	// layers has 'g' for gzip and 'd' for deflate, in the order applied.
+	// layers has the first letter of gzip, deflate, br or zstd for each, in the order applied.
 	layers [3]byte
 	count  int
 	// unknown is a hash of the codings that cannot be undone, or zero.
@@ -31,14 +35,10 @@ func codingsOf(h message.Header) (c codings) {
 			continue
 		}
 		for name := range message.Split(h[i].Value, ',') {
-			gzipped := message.EqualFold(name, "gzip") || message.EqualFold(name, "x-gzip")
-			switch room := c.count < len(c.layers); {
+			switch layer := layerOf(name); {
 			case message.EqualFold(name, "identity"):
-			case room && gzipped:
-				c.layers[c.count] = 'g'
-				c.count++
-			case room && message.EqualFold(name, "deflate"):
-				c.layers[c.count] = 'd'
+			case layer != 0 && c.count < len(c.layers):
+				c.layers[c.count] = layer
 				c.count++
 			default:
 				for _, letter := range name {
@@ -50,20 +50,43 @@ func codingsOf(h message.Header) (c codings) {
 	return c
 }
 
+// layerOf returns the letter of a coding, or 0 if it cannot be undone.
+func layerOf(name []byte) byte {
+	if message.EqualFold(name, "x-gzip") {
+		return 'g'
+	}
+	for _, known := range [...]string{"gzip", "deflate", "br", "zstd"} {
+		if message.EqualFold(name, known) {
+			return known[0]
+		}
+	}
+	return 0
+}
+
+// maxZstdWindow is the most that HTTP allows (RFC 9659). Brotli's own format holds its window to 16 MB.
+const maxZstdWindow = 8 << 20
+
 var errTrailingBytes = errors.New("bytes follow the compressed data")
 
-// inflater undoes gzip and deflate. It keeps its readers, whose windows are costly to make.
+// inflater undoes content codings. It keeps its readers, whose windows are costly to make.
 type inflater struct {
 	source     bytes.Reader
 	gzip       *gzip.Reader
 	zlib, flat io.ReadCloser
+	brotli     *brotli.Reader
+	zstd       *zstd.Decoder
 }
 
 // inflate undoes one layer into the memory of dst. It stops with ErrTooLarge past MaxKept, so a bomb costs no more
 // than a body of that size.
 func (z *inflater) inflate(dst, src []byte, layer byte) ([]byte, error) {
 	defer z.source.Reset(nil)
-	if layer == 'g' {
+	switch layer {
+	case 'b':
+		return z.unbrotli(dst, src)
+	case 'z':
+		return z.unzstd(dst, src)
+	case 'g':
 		if z.gzip == nil {
 			z.gzip = new(gzip.Reader)
 		}
@@ -90,6 +113,62 @@ func (z *inflater) inflate(dst, src []byte, layer byte) ([]byte, error) {
 		return dst, err
 	}
 	return z.readAll(dst, z.flat)
+}
+
+func (z *inflater) unbrotli(dst, src []byte) ([]byte, error) {
+	z.source.Reset(src)
+	if z.brotli == nil {
+		z.brotli = brotli.NewReader(&z.source)
+	} else if err := z.brotli.Reset(&z.source); err != nil {
+		return dst, err
+	}
+	dst, err := z.readAll(dst, z.brotli)
+	if err != nil || len(dst) > 16*maxReused {
+		// It may hold a large window, or input that it has not used.
+		z.brotli = nil
+	}
+	return dst, err
+}
+
+func (z *inflater) unzstd(dst, src []byte) (_ []byte, err error) {
+	z.source.Reset(src)
+	if z.zstd == nil {
+		// With a concurrency of 1 it starts no goroutine, and so needs no closing.
+		z.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow), zstd.WithDecoderLowmem(true))
+	}
+	if err == nil {
+		err = z.zstd.Reset(&z.source)
+	}
+	if err == nil {
+		dst, err = z.readAll(dst, z.zstd)
+	}
+	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		err = ErrTooLarge
+	}
+	return dst, err
+}
+
+// unframe appends a gRPC body with its messages decompressed. It is not ok if that cannot be done.
+func (z *inflater) unframe(dst, src []byte, layer byte) (_ []byte, ok bool, err error) {
+	var plain []byte
+	for len(src) > 0 {
+		flags, content, rest, ok := view.NextFrame(src)
+		if ok && flags&view.FrameCompressed != 0 {
+			if layer == 0 {
+				return dst, false, nil
+			}
+			plain, err = z.inflate(plain, content, layer)
+			content, ok = plain, err == nil
+		}
+		if errors.Is(err, ErrTooLarge) || len(dst)+len(content) > MaxKept {
+			return dst, false, ErrTooLarge
+		} else if !ok {
+			return dst, false, nil
+		}
+		dst = binary.BigEndian.AppendUint32(append(dst, flags&^view.FrameCompressed), uint32(len(content)))
+		dst, src = append(dst, content...), rest
+	}
+	return dst, true, nil
 }
 
 func (z *inflater) openZlib(src []byte) (err error) {

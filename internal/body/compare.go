@@ -4,7 +4,7 @@
 //
 //  1. Status. If it differs, nothing else is reported.
 //  2. Headers, then trailers.
-//  3. The body: its content coding is undone, and it is read as JSON, text or bytes.
+//  3. The body: its content coding is undone, and it is read by its structure, as text or as bytes.
 //
 // Secrets are sought only once a difference has to be shown. Nothing that leaves the package holds one.
 package body
@@ -33,7 +33,9 @@ type Pair struct {
 	// Mark is the name of a header with the value 1 that only one side got, or "". Its echo is no mismatch.
 	Mark string
 	// Added names the request's fields that graft set, so that their echo is no mismatch either.
-	Added      []string
+	Added []string
+	// Schema names the fields of protobuf bodies. It may be nil.
+	Schema     *Schema
 	Legacy, Go Capture
 }
 
@@ -67,14 +69,19 @@ type Comparer struct {
 // Compare returns one redacted Difference for each cause of mismatch, or nil if the replies agree. The slice is the
 // caller's. Rules and r may be nil, for the defaults. The only error is ErrTooLarge.
 func (c *Comparer) Compare(p *Pair, rules *compare.Rules, r *Redactor) ([]compare.Difference, error) {
+	c.secrets.begin(r, p)
+	defer c.secrets.end()
+	return c.compare(p, rules, &compare.Call{Counted: true})
+}
+
+// compare is Compare once the secrets have begun. It fills in the rest of call.
+func (c *Comparer) compare(p *Pair, rules *compare.Rules, call *compare.Call) ([]compare.Difference, error) {
 	if p.Legacy.Head.Status != p.Go.Head.Status {
 		return statusDifference(p.Legacy.Head.Status, p.Go.Head.Status), nil
 	}
-	c.secrets.begin(r, p)
-	defer c.secrets.end()
-	c.compareHeads(p, rules, &c.secrets)
+	c.compareHeads(p, rules, call, &c.secrets)
 	var err error
-	if !p.Request.IsHead() && !c.core.IgnoresBody() && !sameRaw(p) {
+	if !p.Request.IsHead() && (call.Stored || !sameRaw(p)) && !c.core.IgnoresBody() {
 		err = c.compareBodies(c.secrets.reply(0), c.secrets.reply(1))
 	}
 	if differences := c.core.End(); err == nil {
@@ -89,11 +96,10 @@ func statusDifference(legacy, port int) []compare.Difference {
 	return []compare.Difference{{Path: "status", Kind: a + "-vs-" + b, Legacy: a, Go: b}}
 }
 
-func (c *Comparer) compareHeads(p *Pair, rules *compare.Rules, censor headerCensor) {
+func (c *Comparer) compareHeads(p *Pair, rules *compare.Rules, call *compare.Call, censor headerCensor) {
 	c.added = p.appendAdded(c.added[:0])
-	c.core.Begin(rules, compare.Call{
-		Status: p.Legacy.Head.Status, Method: p.Request.Method, Route: p.Route, Added: c.added, Censor: censor,
-	})
+	call.Status, call.Method, call.Route, call.Added, call.Censor = p.Legacy.Head.Status, p.Request.Method, p.Route, c.added, censor
+	c.core.Begin(rules, *call)
 	c.compareFields("header:", p.Legacy.Head.Header, p.Go.Head.Header, censor)
 	if len(p.Legacy.trailer.Header)+len(p.Go.trailer.Header) > 0 {
 		c.compareFields("trailer:", p.Legacy.trailer.Header, p.Go.trailer.Header, censor)
@@ -117,19 +123,20 @@ func (c *Comparer) compareBodies(a, b *content) error {
 	case (a.format == Coded || b.format == Coded) && a.codings != b.codings:
 		kind = compare.KindCoding
 	case a.large || b.large:
-		if a.codings.any() || b.codings.any() || a.format == JSON || b.format == JSON || c.core.TrimsBody() {
+		if a.codings.any() || b.codings.any() || a.format == JSON || b.format == JSON || a.format.viewed() || b.format.viewed() ||
+			c.core.TrimsBody() {
 			return ErrTooLarge
 		}
+	case a.alike(b):
+		c.core.Values(a.tree.Root(), b.tree.Root())
+		return nil
 	case a.format.readable() && b.format.readable():
-		if (a.format == JSON || b.format == JSON) && a.hasBOM() == b.hasBOM() && a.parse() && b.parse() {
-			c.core.Values(a.tree.Root(), b.tree.Root())
-		} else {
-			c.core.Text(a.data, b.data)
-		}
+		c.core.Text(a.data, b.data)
 		return nil
 	case a.sameBytes(b):
 		return nil
 	}
+	c.core.Watch("$", kind, a.data, b.data)
 	c.core.Add("$", kind, a.describe(), b.describe())
 	return nil
 }

@@ -140,11 +140,11 @@ func TestCompare(t *testing.T) {
 		{"order of lines", "200\nA: 1\nA: 2", "200\nA: 2\nA: 1", "header:A value"},
 		{"quoted comma", "200\nA: \"1, 2\"", "200\nA: \"1,2\"", "header:A value"},
 		{"cookies in any order", "200\nSet-Cookie: a=1\nSet-Cookie: b=2", "200\nSet-Cookie: b=2\nSet-Cookie: a=1", ""},
-		{"cookies joined", "200\nSet-Cookie: a=1\nSet-Cookie: b=2", "200\nSet-Cookie: a=1, b=2", "header:Set-Cookie value"},
+		{"cookies joined", "200\nSet-Cookie: a=1\nSet-Cookie: b=2", "200\nSet-Cookie: a=1, b=2", "cookie:a value; cookie:b missing"},
 		{"cookie attributes in any case and order", "200\nSet-Cookie: a=1; Path=/; HttpOnly; SameSite=Lax", "200\nSet-Cookie: a=1;httponly; samesite=lax; path=/;", ""},
-		{"cookie attribute lost", "200\nSet-Cookie: a=1; HttpOnly", "200\nSet-Cookie: a=2", "header:Set-Cookie attributes; header:Set-Cookie value"},
-		{"cookie expiry", "200\nSet-Cookie: a=1; Expires=x", "200\nSet-Cookie: a=1; expires=y", "header:Set-Cookie value"},
-		{"cookie values", "200\nSet-Cookie: a=1", "200\nSet-Cookie: a=2", "header:Set-Cookie value"},
+		{"cookie attribute lost", "200\nSet-Cookie: a=1; HttpOnly", "200\nSet-Cookie: a=2", "cookie:a value; cookie:a;httponly missing"},
+		{"cookie expiry", "200\nSet-Cookie: a=1; Expires=x", "200\nSet-Cookie: a=1; expires=y", "cookie:a;expires value"},
+		{"cookie values", "200\nSet-Cookie: a=1", "200\nSet-Cookie: a=2", "cookie:a value"},
 		{"header rules", "200\nETag: a\nX-List: a, b\nExpires: Fri, 01 Mar 2024 00:00:00 GMT",
 			"200\nX-List: b,a\nExpires: Fri, 01 Mar 2024 00:00:02 GMT", ""},
 		{"a rule needs both", "200\nX-List: a", "200", "header:X-List missing"},
@@ -174,9 +174,9 @@ func TestCompare(t *testing.T) {
 		{"cut gzip", coded("gzip") + whole[:len(whole)-1], asJSON + "[1]", "$ corrupt"},
 		{"bytes after gzip", coded("gzip") + whole + "x", asJSON + "[1]", "$ corrupt"},
 		{"false gzip", coded("gzip") + "[1]", asJSON + "[1]", "$ corrupt"},
-		{"same br", coded("br") + "a", coded("BR") + "a", ""},
-		{"other br", coded("br") + "a", coded("br") + "b", "$ bytes"},
-		{"one br", coded("br") + "[1]", asJSON + "[1]", "$ coding"},
+		{"same unknown coding", coded("lz") + "a", coded("LZ") + "a", ""},
+		{"other bytes in it", coded("lz") + "a", coded("lz") + "b", "$ bytes"},
+		{"one side in it", coded("lz") + "[1]", asJSON + "[1]", "$ coding"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if sample, _ := store(t, pairFrom("GET /", c.legacy, c.port), rules, nil); causes(sample.Differences) != c.want {

@@ -8,25 +8,13 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strconv"
-	"unicode/utf8"
 
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"graft/internal/body/view"
 	"graft/internal/compare"
 	"graft/internal/message"
 )
-
-// Format says how a body is read.
-type Format string
-
-// The formats of a body.
-const (
-	JSON    Format = "json"    // declared as JSON; read as text if it is not valid
-	Plain   Format = "text"    // any other text, and an empty body
-	Binary  Format = "binary"  // anything else
-	Coded   Format = "coded"   // in a content coding that cannot be undone
-	Corrupt Format = "corrupt" // not what its content coding says
-)
-
-func (f Format) readable() bool { return f == JSON || f == Plain }
 
 // content is a body with its content coding undone.
 type content struct {
@@ -39,16 +27,23 @@ type content struct {
 	large bool
 	sum   string
 
-	parsed, valid bool
-	tree          compare.Tree
-	buffers       [2][]byte
+	// Once parsed, valid means that tree holds the body: through view if viewed is set, and else as JSON.
+	parsed, valid, viewed bool
+	view                  view.View
+	// message is the type of a protobuf body, if a schema has it.
+	message protoreflect.MessageDescriptor
+	tree    compare.Tree
+	buffers [2][]byte
 }
 
 // load takes a body of the given size. Raw is all of it, or nil if it was too large to keep.
 func (c *content) load(z *inflater, h message.Header, raw []byte, size int64) {
 	c.loaded, c.data, c.size, c.large = true, raw, size, int64(len(raw)) < size
 	if size == 0 {
-		c.format = Plain
+		// No bytes are a message with every field at its default, or a stream of none.
+		if c.format = formatOf(h.Get("Content-Type"), nil); !c.format.numbered() {
+			c.format = Plain
+		}
 		return
 	}
 	if c.codings = codingsOf(h); c.codings.unknown != 0 {
@@ -68,7 +63,16 @@ func (c *content) load(z *inflater, h message.Header, raw []byte, size int64) {
 			c.data, c.size = c.buffers[i%2], int64(len(c.buffers[i%2]))
 		}
 	}
-	c.format = formatOf(h.Get("Content-Type"), c.data)
+	if c.format = formatOf(h.Get("Content-Type"), c.data); c.format == GRPC && !c.large {
+		switch data, ok, err := z.unframe(nil, c.data, layerOf(h.Get("Grpc-Encoding"))); {
+		case err != nil:
+			c.data, c.large = nil, true
+		case ok:
+			c.data, c.size = data, int64(len(data))
+		default:
+			c.format = Binary
+		}
+	}
 }
 
 // release forgets the body, and keeps only as much memory as an ordinary one needs.
@@ -79,7 +83,10 @@ func (c *content) release() {
 	if c.tree.Held() > 16*maxReused {
 		c.tree = compare.Tree{}
 	}
-	*c = content{tree: c.tree, buffers: [2][]byte{reuseLarge(c.buffers[0]), reuseLarge(c.buffers[1])}}
+	if cap(c.view.JSON) > 4*maxReused {
+		c.view = view.View{}
+	}
+	*c = content{tree: c.tree, view: c.view, buffers: [2][]byte{reuseLarge(c.buffers[0]), reuseLarge(c.buffers[1])}}
 }
 
 // reuseLarge is for scratch, of which there is one for each comparing goroutine rather than for each call.
@@ -94,15 +101,57 @@ const bom = "\xEF\xBB\xBF"
 
 func (c *content) hasBOM() bool { return bytes.HasPrefix(c.data, []byte(bom)) }
 
-// source is the text that parse reads.
-func (c *content) source() []byte { return bytes.TrimPrefix(c.data, []byte(bom)) }
+// source is the body without a byte order mark.
+func (c *content) source() []byte {
+	if c.format.viewed() && !c.format.readable() {
+		return c.data
+	}
+	return bytes.TrimPrefix(c.data, []byte(bom))
+}
 
-// parse reports whether the body is valid JSON, whatever its declared type, and if so fills tree.
+// parse reports whether the body has a structure, and if so fills tree. JSON is read as such whatever its declared
+// type, since many a script sends it as HTML and many a client as a form.
 func (c *content) parse() bool {
-	if !c.parsed {
-		c.parsed, c.valid = true, c.tree.ParseJSON(c.source()) == nil
+	if c.parsed {
+		return c.valid
+	}
+	c.parsed = true
+	if c.format.spanned() || !c.format.viewed() {
+		c.valid = c.tree.ParseJSON(c.source()) == nil
+	}
+	switch {
+	case c.valid || !c.format.viewed() || c.large:
+	case c.message != nil && c.readNamed():
+		c.parseView(true)
+	case c.view.Read(string(c.format), c.source()):
+		c.parseView(false)
 	}
 	return c.valid
+}
+
+// parseView fills tree from view.JSON. Named means that a schema made it.
+func (c *content) parseView(named bool) {
+	c.parsed, c.valid = true, c.tree.ParseJSON(c.view.JSON) == nil
+	if c.viewed = c.valid; !named {
+		c.tree.Layout = view.LayoutOf(string(c.format))
+	}
+}
+
+// named reports whether the body was read with a schema.
+func (c *content) named() bool {
+	return c.viewed && c.format.numbered() && c.tree.Layout == compare.Plain
+}
+
+// alike reports whether two bodies are to be compared by structure, and parses them if they may be.
+func (c *content) alike(other *content) bool {
+	switch {
+	case c.format == JSON || other.format == JSON:
+		return c.format.readable() && other.format.readable() && c.hasBOM() == other.hasBOM() &&
+			c.parse() && other.parse() && !c.viewed && !other.viewed
+	case c.format != other.format || !c.format.viewed() || !c.parse() || !other.parse():
+		return false
+	}
+	return c.viewed && other.viewed && c.tree.Layout == other.tree.Layout
 }
 
 func (c *content) sha256() string {
@@ -114,6 +163,10 @@ func (c *content) sha256() string {
 }
 
 func (c *content) sameBytes(other *content) bool {
+	if c.data == nil && c.size > 0 && c.sum == "" || other.data == nil && other.size > 0 && other.sum == "" {
+		// A sample has only the view of this one, and would have had its hash if the two were the same.
+		return false
+	}
 	if c.sum != "" || other.sum != "" {
 		return c.sha256() == other.sha256()
 	}
@@ -128,45 +181,12 @@ func (c *content) describe() []byte {
 		return append(text, "in a coding that cannot be undone"...)
 	case Corrupt:
 		return append(text, "not valid in their coding"...)
-	case Binary:
+	case Binary, CBOR, Protobuf, GRPC:
 		if !c.large && len(c.data) > 0 {
-			return fmt.Appendf(text, "binary, CRC-32 %08x", crc32.ChecksumIEEE(c.data))
+			return fmt.Appendf(text, "%s, CRC-32 %08x", c.format, crc32.ChecksumIEEE(c.data))
 		}
 	}
 	return append(text, c.format...)
-}
-
-func formatOf(contentType, data []byte) Format {
-	media := mediaType(contentType)
-	switch {
-	case bytes.IndexByte(data, 0) >= 0:
-		// This takes in UTF-16, in which no secret would be found.
-		return Binary
-	case isJSON(media):
-		return JSON
-	case isText(media), (len(media) == 0 || hasPrefixFold(media, "multipart/")) && utf8.Valid(data):
-		return Plain
-	}
-	return Binary
-}
-
-func mediaType(contentType []byte) []byte {
-	media, _, _ := bytes.Cut(contentType, []byte(";"))
-	return message.Trim(media)
-}
-
-func isJSON(media []byte) bool { return hasSuffixFold(media, "/json") || hasSuffixFold(media, "+json") }
-
-func isText(media []byte) bool {
-	for _, suffix := range [...]string{
-		"/xml", "+xml", "javascript", "ecmascript", "/x-www-form-urlencoded", "yaml", "/toml", "ndjson", "/jsonl",
-		"/json-seq", "/graphql", "/sql",
-	} {
-		if hasSuffixFold(media, suffix) {
-			return true
-		}
-	}
-	return hasPrefixFold(media, "text/")
 }
 
 func hasPrefixFold(b []byte, prefix string) bool {

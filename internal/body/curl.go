@@ -41,7 +41,7 @@ func (s *Sample) Curl(base string) string {
 	}
 	for _, f := range s.Headers {
 		switch name := strings.ToLower(f.Name); {
-		case name == "content-length" && hasBody, name == "transfer-encoding", name == "content-encoding" && kept:
+		case name == "content-length" && hasBody, name == "transfer-encoding", (name == "content-encoding" || name == "grpc-encoding") && kept:
 			// The body is stored decoded, and curl frames it.
 		case strings.HasPrefix(name, "@"):
 			// No header has such a name, and curl would read it as that of a file.

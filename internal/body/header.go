@@ -17,11 +17,15 @@ type headerCensor interface {
 	appendField(dst []byte, f *message.Field) []byte
 }
 
+// maxName is the longest name of a header or a cookie that a path spells out.
+const maxName = 100
+
 type headerScratch struct {
-	sorted  [2][]*message.Field
-	joined  [2][]byte
-	normal  [2][]byte
-	members [][]byte
+	sorted     [2][]*message.Field
+	joined     [2][]byte
+	normal     [2][]byte
+	members    [][]byte
+	attributes [2][]attribute
 }
 
 // leftOut reports whether a field tells of the server or the transfer, rather than of the answer.
@@ -38,12 +42,16 @@ func leftOut(name []byte) bool {
 		return is("Trailer") || is("Upgrade")
 	case 10:
 		return is("Connection") || is("Keep-Alive")
+	case 13:
+		return is("Grpc-Encoding")
 	case 14:
 		return is("Content-Length")
 	case 16:
 		return is("Content-Encoding") || is("Proxy-Connection")
 	case 17:
 		return is("Transfer-Encoding")
+	case 20:
+		return is("Grpc-Accept-Encoding")
 	}
 	return false
 }
@@ -65,8 +73,8 @@ func byName(a, b *message.Field) int {
 	if order := compareFold(a.Name, b.Name); order != 0 || !a.Is("Set-Cookie") {
 		return order
 	}
-	x, _, _ := bytes.Cut(a.Value, []byte("="))
-	y, _, _ := bytes.Cut(b.Value, []byte("="))
+	x, _ := cookieOf(a)
+	y, _ := cookieOf(b)
 	return bytes.Compare(x, y)
 }
 
@@ -94,20 +102,12 @@ func (c *Comparer) compareFields(prefix string, legacy, port message.Header, cen
 		if slices.EqualFunc(lines[0], lines[1], func(a, b *message.Field) bool { return bytes.Equal(a.Value, b.Value) }) {
 			continue
 		}
-		var values, attributes bool
-		if message.EqualFold(name, "Set-Cookie") {
-			values, attributes = s.cookiesDiffer(lines[0], lines[1])
-		} else {
-			values = !s.equivalent(name, lines, codingsOf(legacy).any() != codingsOf(port).any())
-		}
-		if !values && !attributes || c.core.ExcusesHeader(name, s.join(0, lines[0]), s.join(1, lines[1])) {
-			continue
-		}
-		if values {
-			c.reportField(prefix, name, compare.KindValue, lines, censor)
-		}
-		if attributes {
-			c.reportField(prefix, name, compare.KindAttributes, lines, censor)
+		switch {
+		case message.EqualFold(name, "Set-Cookie"):
+			c.compareCookies(name, lines, censor)
+		case s.equivalent(name, lines, codingsOf(legacy).any() != codingsOf(port).any()):
+		case !c.core.ExcusesHeader(name, s.join(0, lines[0]), s.join(1, lines[1])):
+			c.reportField(prefix, name, lines, censor)
 		}
 	}
 }
@@ -227,9 +227,9 @@ func lowerInPlace(b []byte) {
 	}
 }
 
-func (c *Comparer) reportField(prefix string, name []byte, kind string, lines [2][]*message.Field, censor headerCensor) {
+func (c *Comparer) reportField(prefix string, name []byte, lines [2][]*message.Field, censor headerCensor) {
 	censor.Prepare()
-	shown := &c.headers.normal
+	kind, shown := compare.KindValue, &c.headers.normal
 	for side := range lines {
 		shown[side] = shown[side][:0]
 		for i, f := range lines[side] {
@@ -244,10 +244,10 @@ func (c *Comparer) reportField(prefix string, name []byte, kind string, lines [2
 	} else if len(lines[1]) == 0 {
 		kind, shown[1] = compare.KindMissing, append(shown[1], compare.Absent...)
 	}
-	const maxName = 100
 	path := prefix + "*"
 	if len(name) <= maxName && !censor.SecretKey(name) {
 		path = prefix + textproto.CanonicalMIMEHeaderKey(string(name))
 	}
+	c.core.Watch(path, kind, c.headers.join(0, lines[0]), c.headers.join(1, lines[1]))
 	c.core.Add(path, kind, shown[0], shown[1])
 }

@@ -12,7 +12,7 @@ import (
 	"graft/internal/message"
 )
 
-const placeholderStart = "[redacted"
+const placeholderStart = compare.Placeholder
 
 func hasPlaceholder(text []byte) bool { return bytes.Contains(text, []byte(placeholderStart)) }
 

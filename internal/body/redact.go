@@ -16,7 +16,7 @@ import (
 
 // Redaction names something to remove, beside credentials and cookies. Exactly one field is set.
 type Redaction struct {
-	// Path selects fields of JSON bodies, in requests and in replies.
+	// Path selects fields of bodies, in requests and in replies.
 	Path   string `json:"path,omitempty"`
 	Header string `json:"header,omitempty"`
 	// Query names a query parameter or a form field.
@@ -49,7 +49,9 @@ type Redactor struct {
 	// has the last key of each path too, for bodies that are not valid JSON.
 	headers, fields []string
 	// nameless means that some path has no key by which to find its field in such a body.
-	nameless    bool
+	nameless bool
+	// byName means that some path ends in a name, which protobuf without a schema does not have.
+	byName      bool
 	fingerprint string
 }
 
@@ -85,7 +87,11 @@ func NewRedactor(entries []Redaction) (*Redactor, error) {
 			return nil, err
 		}
 		names := r.paths.LastNames()
-		r.fields, r.nameless = append(r.fields, names...), slices.Contains(names, "")
+		r.nameless = slices.Contains(names, "")
+		for _, name := range names {
+			r.fields = append(r.fields, strings.TrimPrefix(name, "@"))
+			r.byName = r.byName || strings.Trim(name, "0123456789") != ""
+		}
 	}
 	return r, nil
 }

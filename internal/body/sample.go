@@ -1,11 +1,13 @@
 package body
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"graft/internal/body/view"
 	"graft/internal/compare"
 	"graft/internal/message"
 )
@@ -55,7 +57,11 @@ type Body struct {
 	Format Format `json:"format,omitempty"`
 	// Size is the length before redaction.
 	Size int64 `json:"size,omitempty"`
-	Text Text  `json:"text,omitempty"`
+	// Text is the body. One that is not text is kept only for a request, and only if it has a View with no secret.
+	Text Text `json:"text,omitempty"`
+	// View is the JSON through which a body in another format was compared. Named means that a schema made it.
+	View  Text `json:"view,omitempty"`
+	Named bool `json:"named,omitempty"`
 	// SHA256 is set for a body that is compared as bytes, or against one that is.
 	SHA256 string `json:"sha256,omitempty"`
 	// Dropped means that the body was too large to keep, or that DropBodies removed it.
@@ -132,22 +138,52 @@ func (s *secrets) fields(h message.Header) (fields []Field) {
 
 // body hashes a text only when told to, since the hash of a known text gives away a short secret inside it.
 func (s *secrets) body(c *content, hashed bool) Body {
-	if c.size == 0 {
+	if c.size == 0 && !c.format.numbered() {
 		return Body{}
 	}
-	b := Body{Format: c.format, Size: c.size, Dropped: c.large || c.format.readable() && c.size > maxSampleBody}
-	if !c.large && (hashed || !c.format.readable()) {
+	viewed := c.format.viewed() && c.parse() && c.viewed
+	b := Body{Format: c.format, Size: c.size, Named: c.named()}
+	b.Dropped = c.large || (c.format.readable() || viewed) && c.size > maxSampleBody || viewed && len(c.view.JSON) > 4*maxSampleBody
+	if !c.large && (hashed || !c.format.readable() && !viewed) {
 		b.SHA256 = c.sha256()
 	}
-	if c.format.readable() && !b.Dropped {
+	isRequest := c == &s.bodies[requestBody]
+	if b.Dropped {
+		return b
+	}
+	if viewed && !(isRequest && c.format.readable()) {
+		b.View = Text(s.appendJSON(nil, &c.tree, c.view.JSON))
+	}
+	if c.format.readable() {
 		b.Text = Text(s.appendBody(nil, c))
+	} else if s.spans = s.spans[:0]; viewed && isRequest && string(b.View) == string(c.view.JSON) && len(s.find(c.data, inValues)) == 0 {
+		b.Text = Text(c.data)
 	}
 	return b
+}
+
+// restore makes c the body as it was compared, with each text passed through read.
+func (b *Body) restore(c *content, h message.Header, read func([]byte) []byte) {
+	if c.loaded, c.format = true, Plain; b.Format == "" {
+		return
+	}
+	c.format, c.codings, c.size, c.sum, c.data = b.Format, codingsOf(h), b.Size, b.SHA256, read([]byte(b.Text))
+	if b.View != "" {
+		c.view = view.View{JSON: read([]byte(b.View))}
+		c.parseView(b.Named)
+	} else if b.Format.viewed() {
+		// It had no view, and must not gain one by being redacted.
+		c.parsed, c.valid = true, b.Format.spanned() && c.tree.ParseJSON(c.source()) == nil
+	}
 }
 
 // Recompare compares the stored replies under other rules. It is not ok if a reply's body was not kept. A rule with
 // `within` cannot see how far apart two redacted values were, and takes them to be far.
 func (s *Sample) Recompare(rules *compare.Rules) (diffs []compare.Difference, ok bool) {
+	return s.recompare(rules, new(compare.Call))
+}
+
+func (s *Sample) recompare(rules *compare.Rules, call *compare.Call) (diffs []compare.Difference, ok bool) {
 	if s.Shortened || s.Legacy.Body.Dropped || s.Go.Body.Dropped {
 		return nil, false
 	}
@@ -155,24 +191,21 @@ func (s *Sample) Recompare(rules *compare.Rules) (diffs []compare.Difference, ok
 		return statusDifference(s.Legacy.Status, s.Go.Status), true
 	}
 	p := Pair{
-		Request: message.Request{Method: []byte(s.Method), Header: restore(s.Headers)},
+		Request: message.Request{Method: []byte(s.Method), Header: restore(s.Headers, withStandIns)},
 		Route:   s.Route, Mark: s.Mark, Added: s.Added,
 	}
 	var bodies [2]content
 	for side, reply := range s.sides() {
-		capture, b := p.sides()[side], &reply.Body
-		capture.Head = message.Response{Status: reply.Status, Header: restore(reply.Headers)}
-		capture.trailer.Header = restore(reply.Trailers)
-		bodies[side] = content{format: Plain}
-		if b.Size > 0 {
-			bodies[side] = content{
-				format: b.Format, codings: codingsOf(capture.Head.Header), size: b.Size, sum: b.SHA256,
-				data: withStandIns([]byte(b.Text)),
-			}
+		capture, b, read := p.sides()[side], &reply.Body, withStandIns
+		if call.Stored && side == 0 {
+			read = bytes.Clone
 		}
+		capture.Head = message.Response{Status: reply.Status, Header: restore(reply.Headers, read)}
+		capture.trailer.Header = restore(reply.Trailers, read)
+		b.restore(&bodies[side], capture.Head.Header, read)
 	}
 	var c Comparer
-	c.compareHeads(&p, rules, stored{})
+	c.compareHeads(&p, rules, call, stored{})
 	a, b := &bodies[0], &bodies[1]
 	if same := a.sum != "" && a.sum == b.sum && a.codings == b.codings; !same && !c.core.IgnoresBody() {
 		if c.compareBodies(a, b) != nil {
@@ -191,9 +224,9 @@ func (s *Sample) Recompare(rules *compare.Rules) (diffs []compare.Difference, ok
 	return diffs, true
 }
 
-func restore(fields []Field) (h message.Header) {
+func restore(fields []Field, read func([]byte) []byte) (h message.Header) {
 	for _, f := range fields {
-		h = append(h, message.Field{Name: []byte(f.Name), Value: withStandIns([]byte(f.Value))})
+		h = append(h, message.Field{Name: []byte(f.Name), Value: read([]byte(f.Value))})
 	}
 	return h
 }
@@ -202,8 +235,8 @@ func restore(fields []Field) (h message.Header) {
 // and the ends of lists too.
 func (s *Sample) DropBodies() {
 	for _, b := range [...]*Body{&s.Body, &s.Legacy.Body, &s.Go.Body} {
-		if b.Text != "" {
-			b.Text, b.Dropped = "", true
+		if b.Text != "" || b.View != "" {
+			b.Text, b.View, b.Dropped = "", "", true
 		}
 	}
 	lists := [...]*[]Field{&s.Headers, &s.Legacy.Headers, &s.Go.Headers, &s.Legacy.Trailers, &s.Go.Trailers}

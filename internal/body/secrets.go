@@ -17,6 +17,8 @@ type secrets struct {
 	pair     *Pair
 	ready    bool
 	glance   bool // only the start of each body is read
+	// supplied has the secrets that were put back into a request that is replayed.
+	supplied message.Header
 
 	inflater inflater
 	// bodies are legacy's, Go's and the request's.
@@ -59,7 +61,7 @@ func (s *secrets) end() {
 		s.numbers = s.numbers[:0]
 		clear(s.short)
 	}
-	s.redactor, s.pair, s.labels, s.ready, s.glance = nil, nil, nil, false, false
+	s.redactor, s.pair, s.labels, s.supplied, s.ready, s.glance = nil, nil, nil, nil, false, false
 }
 
 // reply returns legacy's body (side 0) or Go's (side 1).
@@ -71,6 +73,7 @@ func (s *secrets) reply(side int) *content {
 		c.load(&s.inflater, nil, nil, 0)
 	default:
 		c.load(&s.inflater, capture.Head.Header, capture.kept, capture.size)
+		c.message = s.pair.Schema.message(c.format, &s.pair.Request, capture.Head.Header, false)
 	}
 	return c
 }
@@ -82,6 +85,9 @@ func (s *secrets) Prepare() {
 	}
 	s.ready = true
 	p := s.pair
+	for _, f := range s.supplied {
+		s.gatherCredential(f.Name, f.Value)
+	}
 	s.gatherText(p.Request.Target)
 	s.gatherQuery(p.Request.Query())
 	if p.Segments != nil {
@@ -94,10 +100,8 @@ func (s *secrets) Prepare() {
 	s.gatherHeader(p.Request.Header)
 	request := &s.bodies[requestBody]
 	request.load(&s.inflater, p.Request.Header, p.RequestBody, int64(len(p.RequestBody)))
+	request.message = p.Schema.message(request.format, &p.Request, p.Request.Header, true)
 	s.gatherBody(request)
-	if isForm(p.Request.Header) && !request.parse() {
-		s.gatherQuery(request.data)
-	}
 	for side, capture := range p.sides() {
 		s.gatherHeader(capture.Head.Header)
 		s.gatherHeader(capture.trailer.Header)
@@ -106,14 +110,14 @@ func (s *secrets) Prepare() {
 	s.needles.seal()
 	slices.Sort(s.numbers)
 	for i := range s.bodies {
-		if c := &s.bodies[i]; c.valid && len(s.short) > 0 {
+		c := &s.bodies[i]
+		if c.valid && len(s.short) > 0 {
 			s.hideShort(c.tree.Root(), nil)
 		}
+		if c.viewed && c.format.numbered() {
+			s.hideUnnamed(c)
+		}
 	}
-}
-
-func isForm(h message.Header) bool {
-	return hasSuffixFold(mediaType(h.Get("Content-Type")), "urlencoded")
 }
 
 func (s *secrets) add(name, value []byte, cookie bool) {
@@ -228,10 +232,20 @@ func (s *secrets) gatherBody(c *content) {
 		if s.redactor.paths != nil {
 			c.tree.Hide(s.redactor.paths)
 		}
+		if c.viewed {
+			s.hideInView(c)
+		}
 		s.gatherValue(c.tree.Root(), nil)
+		if c.viewed && c.format.spanned() {
+			// A view leaves out comments.
+			s.gatherText(c.data)
+		}
 	case c.format.readable() || c == &s.bodies[requestBody]:
 		// A form with a file in it is binary, and still has fields.
 		s.gatherText(c.data)
+	}
+	if c.format == Form && (c.viewed || !c.valid) {
+		s.gatherQuery(c.data)
 	}
 }
 
@@ -251,7 +265,7 @@ func (s *secrets) gatherValue(v compare.Value, name []byte) {
 	case compare.Object:
 		label := s.secretLabel(v)
 		for member := range v.Children() {
-			key := member.Key()
+			key := bare(member.Key(), name)
 			if label != nil && (message.EqualFold(key, "value") || message.EqualFold(key, "values")) {
 				key = label
 			}
@@ -285,10 +299,11 @@ func (s *secrets) hideShort(v compare.Value, name []byte) {
 		}
 	}
 	for child := range v.Children() {
+		key := name
 		if v.Type() == compare.Object {
-			name = child.Key()
+			key = bare(child.Key(), name)
 		}
-		s.hideShort(child, name)
+		s.hideShort(child, key)
 	}
 }
 

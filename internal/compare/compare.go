@@ -6,9 +6,15 @@
 // Rules only loosen, so they are looked up when a difference is found and cost nothing where the sides are the same.
 package compare
 
+import (
+	"slices"
+	"time"
+)
+
 // Difference is one cause of a mismatch. Path and Kind name the cause, and are the same wherever it shows.
 type Difference struct {
-	// Path is "status", "header:Name", "trailer:Name", or a path in rule syntax that selects the field of the body.
+	// Path is "status", "header:Name", "trailer:Name", "cookie:name", "cookie:name;attribute", or a path in rule syntax
+	// that selects the field of the body.
 	Path string `json:"path"`
 	Kind string `json:"kind"`
 	// Legacy and Go show the first instance, shortened and safe to print.
@@ -28,7 +34,6 @@ const (
 	KindExtraNull   = "extra-null"   // absent in legacy, null in Go
 	KindLength      = "length"       // arrays of different lengths
 	KindOrder       = "order"        // the same elements in another order
-	KindAttributes  = "attributes"   // a cookie that is set with other attributes
 	KindLine        = "line"         // a line of text
 	KindSpacing     = "spacing"      // texts that differ only in white space at their ends
 	KindBytes       = "bytes"        // bodies that are compared as a whole
@@ -54,6 +59,13 @@ type Call struct {
 	Added  []Added
 	// Censor, if set, keeps secrets out of the differences.
 	Censor Censor
+	// Counted means that the comparison counts toward Rules.Applied.
+	Counted bool
+	// Stored means that legacy's answer comes from a sample of the given Age. A placeholder in it stands for any value.
+	Stored bool
+	Age    time.Duration
+	// Watch, if set, is told of every instance of every cause.
+	Watch func(Instance)
 }
 
 // Censor is asked only once a difference is found. A slice that it returns need only last until its next call.
@@ -78,10 +90,14 @@ type Comparer struct {
 	bodyModes mode
 	found     []Difference
 	folds     []cause
+	// credited has the rules that have been counted in this comparison.
+	credited []bool
 
 	legacy, port *Tree
 	// quiet means that the walk only asks whether values agree, and stops at the first that do not.
 	quiet bool
+	// lengths are those of the two lists that are being reported as KindLength.
+	lengths [2]int
 	trail
 
 	// ints and items are stacks: each level of the walk takes from the top, and gives back before it returns.
@@ -100,10 +116,12 @@ func (c *Comparer) Begin(rules *Rules, call Call) {
 	}
 	c.rules, c.call, c.found, c.folds = rules, call, c.found[:0], c.folds[:0]
 	c.active, c.bodyModes, c.states = c.active[:0], 0, c.states[:0]
+	c.credited = slices.Grow(c.credited[:0], len(rules.list))[:len(rules.list)]
 	for i := range rules.list {
+		c.credited[i] = false
 		if r := &rules.list[i]; r.appliesTo(&call) {
 			c.active = append(c.active, int32(i))
-			if r.header == "" {
+			if r.inBody {
 				c.bodyModes |= r.as
 				c.states = append(c.states, r.start)
 			}
@@ -145,8 +163,8 @@ func (c *Comparer) isNew(path []byte, kind string) bool {
 	return !c.full()
 }
 
-// IgnoresBody reports whether a rule ignores the whole body.
-func (c *Comparer) IgnoresBody() bool { return c.ruled(asIgnored) }
+// IgnoresBody reports whether a rule ignores the whole body, which differs.
+func (c *Comparer) IgnoresBody() bool { return c.excuse(asIgnored) }
 
 // TrimsBody reports whether a rule trims the whole body.
 func (c *Comparer) TrimsBody() bool { return c.ruled(asTrimmed) }
@@ -156,18 +174,39 @@ func (c *Comparer) ExcusesHeader(name, legacy, port []byte) bool {
 	both := legacy != nil && port != nil
 	for _, i := range c.active {
 		r := &c.rules.list[i]
-		if r.header == "" || !equalLower(name, r.header) {
-			continue
-		}
-		if r.as == asIgnored || both && (r.excuses(legacy, port) || r.as == asUnordered && sameMembers(legacy, port)) {
+		if r.header != "" && equalLower(name, r.header) && c.covers(i, legacy, port) {
 			return true
 		}
 	}
 	if both {
-		return c.differByEcho(legacy, port)
+		return c.differByEcho(legacy, port) || !equalLower(name, "set-cookie") && c.Fits(legacy, port)
 	}
 	if legacy == nil {
 		legacy = port
 	}
 	return c.isAdded(name, legacy) || c.isEcho(legacy)
+}
+
+// ExcusesCookie reports whether a rule accounts for a cookie's value, or if one is named for an attribute, that differs.
+// Nil is an absent value.
+func (c *Comparer) ExcusesCookie(name, attribute, legacy, port []byte) bool {
+	for _, i := range c.active {
+		r := &c.rules.list[i]
+		named := r.cookie == "*" || r.cookie != "" && r.cookie == string(name)
+		if named && (equalLower(attribute, r.attribute) || r.attribute == "*" && len(attribute) > 0) && c.covers(i, legacy, port) {
+			return true
+		}
+	}
+	return c.Fits(legacy, port)
+}
+
+// covers applies a rule to two values outside the body.
+func (c *Comparer) covers(index int32, legacy, port []byte) bool {
+	r := &c.rules.list[index]
+	covered := r.as == asIgnored ||
+		legacy != nil && port != nil && (c.allows(r, legacy, port) || r.as == asUnordered && sameMembers(legacy, port))
+	if covered {
+		c.credit(int(index))
+	}
+	return covered
 }

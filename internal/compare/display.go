@@ -18,7 +18,7 @@ func (c *Comparer) display(kind string, i, j uint32) (legacy, port string) {
 	a, b := Value{c.legacy, i}, Value{c.port, j}
 	switch {
 	case kind == KindLength:
-		return showLength(a), showLength(b)
+		return showLength(c.lengths[0]), showLength(c.lengths[1])
 	case kind == KindValue && a.Type() == String:
 		c.cleaned = append(c.cleaned[:0], c.clean(a)...)
 		text := c.clean(b)
@@ -31,11 +31,11 @@ func (c *Comparer) display(kind string, i, j uint32) (legacy, port string) {
 	return c.show(a), c.show(b)
 }
 
-func showLength(v Value) string {
-	if v.node().size == 1 {
+func showLength(n int) string {
+	if n == 1 {
 		return "1 element"
 	}
-	return strconv.Itoa(int(v.node().size)) + " elements"
+	return strconv.Itoa(n) + " elements"
 }
 
 func (c *Comparer) clean(v Value) []byte {

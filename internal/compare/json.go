@@ -28,7 +28,7 @@ const padding = "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x0
 // UTF-8 stay as they are. An escaped lone surrogate becomes the three bytes that UTF-8 would give it, and those
 // bytes are refused unescaped. A byte order mark is refused.
 func (t *Tree) ParseJSON(src []byte) error {
-	t.nodes = t.nodes[:0]
+	t.nodes, t.Layout = t.nodes[:0], Plain
 	if len(src) > 1<<30 {
 		return ErrLimit
 	}

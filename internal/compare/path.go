@@ -23,9 +23,11 @@ const (
 type step struct {
 	by selector
 	// deep means that any number of levels may come before the step, as after "..".
-	deep  bool
-	name  string
-	index int
+	deep bool
+	// bracketed marks [0] and [*].
+	bracketed bool
+	name      string
+	index     int
 }
 
 // A place is an element's index in its array, or one of these.
@@ -63,7 +65,10 @@ func (p *Paths) LastNames() []string {
 	for _, s := range p.steps {
 		switch s.by {
 		case byName:
-			name = s.name
+			// In a view, such a key is part of the field before it.
+			if name == "" || !strings.HasPrefix(s.name, "#") {
+				name = s.name
+			}
 		case atEnd:
 			names, name = append(names, name), ""
 		}
@@ -102,6 +107,23 @@ func (p *Paths) advance(states []int32, from int, key []byte, place int) []int32
 
 func (p *Paths) ends(states []int32) bool {
 	return slices.ContainsFunc(states, func(state int32) bool { return p.steps[state].by == atEnd })
+}
+
+// descends reports whether a path has come this far by name, and goes on.
+func (p *Paths) descends(states []int32) bool {
+	return slices.ContainsFunc(states, func(state int32) bool { return !p.steps[state].deep })
+}
+
+// skipIndexes adds to the states from the given offset those that follow a [0] or [*]. A path needs neither where keys
+// repeat, but one that has it must still find its secret.
+func (p *Paths) skipIndexes(states []int32, from int) []int32 {
+	for _, state := range states[from:] {
+		if s := &p.steps[state]; s.bracketed && !s.deep {
+			states = append(states, state+1)
+		}
+	}
+	slices.Sort(states[from:])
+	return states[:from+len(slices.Compact(states[from:]))]
 }
 
 func parsePath(path string) ([]step, error) {
@@ -158,6 +180,7 @@ func parseBracket(s step, text string) (step, string, error) {
 		return s, rest[1:], nil
 	}
 	inner, rest, closed := strings.Cut(text, "]")
+	s.bracketed = true
 	if closed && inner == "*" {
 		s.by = byAny
 		return s, rest, nil
@@ -198,7 +221,7 @@ func unquote(text string) (name, rest string, ok bool) {
 // isPlainName reports whether a key can follow a dot without quotes.
 func isPlainName(key []byte) bool {
 	for i := 0; i < len(key); {
-		if c := key[i]; isAlnum(c) || c == '_' || c == '-' || c == '@' || c == '$' {
+		if c := key[i]; isAlnum(c) || c == '_' || c == '-' || c == '@' || c == '#' || c == '$' {
 			i++
 			continue
 		}

@@ -9,14 +9,19 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
 // Rule loosens the comparison of one field or header. No rule makes identical values differ.
 type Rule struct {
-	// Path names fields of the body, and Header a header or trailer. Exactly one is set.
+	// Path names fields of the body, Header a header or trailer, and Cookie a cookie that is set, or "*" for any.
+	// Exactly one is set.
 	Path   string `json:"path,omitempty"`
 	Header string `json:"header,omitempty"`
+	Cookie string `json:"cookie,omitempty"`
+	// Attribute turns a rule from the value of a cookie to one of its attributes, or with "*" to all.
+	Attribute string `json:"attribute,omitempty"`
 	// As is ignored, uuid, time, number, unordered or trimmed.
 	As string `json:"as,omitempty"`
 	// Within is a duration for time, and an amount or a percentage for number. Empty means any distance.
@@ -39,28 +44,30 @@ func (r Rule) Check() error {
 	return err
 }
 
-// Rules is a compiled list of rules. It is immutable, and nil means no rules.
+// Rules is a compiled list of rules. It is safe for concurrent use, and nil means no rules.
 type Rules struct {
 	list []rule
 	// paths holds one path for each rule with a Path, owned by that rule's index.
 	paths       Paths
 	fingerprint string
+	applied     []atomic.Int64
+	since       time.Time
 }
 
 // Compile checks the rules and prepares them for use.
 func Compile(rules []Rule) (*Rules, error) {
-	compiled := new(Rules)
+	compiled := &Rules{applied: make([]atomic.Int64, len(rules)), since: time.Now().UTC().Truncate(time.Second)}
 	var lines []string
 	for i, r := range rules {
 		c, err := r.compile()
 		if err != nil {
 			return nil, fmt.Errorf("rule %d: %w", i+1, err)
 		}
-		if c.header == "" {
+		if c.inBody {
 			c.start = compiled.paths.add(c.steps, i)
 		}
 		compiled.list = append(compiled.list, c)
-		lines = append(lines, fmt.Sprintf("%q %q %q %q %q %q %q", r.Path, c.header, r.As, r.Within,
+		lines = append(lines, fmt.Sprintf("%q %q %q %q %q %q %q %q %q", r.Path, c.header, c.cookie, c.attribute, r.As, r.Within,
 			strings.ToLower(r.When.Status), c.method, c.route))
 	}
 	slices.Sort(lines)
@@ -103,10 +110,11 @@ const modeChoices = "ignored, uuid, time, number, unordered or trimmed"
 type rule struct {
 	steps []step
 	// start is the first state of the rule's path in Rules.paths.
-	start int32
-	// header is in lower case.
-	header string
-	as     mode
+	start  int32
+	inBody bool
+	// header and attribute are in lower case.
+	header, cookie, attribute string
+	as                        mode
 
 	// bounded means that Within was given: as span for a time, as tolerance for a number.
 	bounded   bool
@@ -119,11 +127,16 @@ type rule struct {
 }
 
 func (r Rule) compile() (c rule, err error) {
-	switch {
-	case r.Path == "" && r.Header == "":
-		return c, errors.New("a rule needs a path, such as $.id, or a header, such as ETag")
-	case r.Path != "" && r.Header != "":
-		return c, errors.New("a rule takes a path or a header, not both")
+	switch only := cmp.Or(r.Path, r.Header, r.Cookie); {
+	case only == "":
+		return c, errors.New("a rule needs a path, such as $.id, or a header, such as ETag, or a cookie")
+	case only != r.Path+r.Header+r.Cookie:
+		return c, errors.New("a rule takes a path or a header or a cookie, not both")
+	case r.Attribute != "" && (r.Cookie == "" || !isToken(r.Attribute)):
+		return c, fmt.Errorf("attribute %q needs a cookie, and is a name such as Expires", r.Attribute)
+	case strings.ContainsAny(r.Cookie, "=;"):
+		return c, fmt.Errorf("cookie %q is not a cookie's name: an attribute goes under `attribute`", r.Cookie)
+	case r.Cookie != "":
 	case r.Path != "":
 		if c.steps, err = parsePath(r.Path); err != nil {
 			return c, err
@@ -131,7 +144,7 @@ func (r Rule) compile() (c rule, err error) {
 	case !isToken(r.Header):
 		return c, fmt.Errorf("header %q is not a header name", r.Header)
 	}
-	c.header = strings.ToLower(r.Header)
+	c.inBody, c.header, c.cookie, c.attribute = r.Path != "", strings.ToLower(r.Header), r.Cookie, strings.ToLower(r.Attribute)
 	if r.As == "" {
 		return c, errors.New("a rule needs as: " + modeChoices)
 	}

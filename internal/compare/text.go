@@ -8,7 +8,7 @@ import (
 // Text compares two texts as the body, and reports whether they agree. It reports the first line that differs:
 // texts have no fields, so all lines have one cause, and no alignment of the rest is needed.
 func (c *Comparer) Text(legacy, port []byte) bool {
-	if bytes.Equal(legacy, port) || c.ruled(asIgnored) || c.excused(trimSpace(legacy), trimSpace(port)) {
+	if bytes.Equal(legacy, port) || c.excuse(asIgnored) || c.excused(trimSpace(legacy), trimSpace(port)) {
 		return true
 	}
 	kind := KindLine
@@ -24,25 +24,30 @@ func (c *Comparer) Text(legacy, port []byte) bool {
 	if c.differByEcho(texts[0], texts[1]) {
 		return true
 	}
+	same := true
 	for len(texts[0]) > 0 || len(texts[1]) > 0 {
 		lines := [2][]byte{firstLine(texts[0]), firstLine(texts[1])}
 		from, to := 0, 2
 		switch {
-		case bytes.Equal(lines[0], lines[1]), c.differByEcho(lines[0], lines[1]):
+		case bytes.Equal(lines[0], lines[1]), c.differByEcho(lines[0], lines[1]), c.Fits(lines[0], lines[1]):
 		case c.isEcho(lines[0]):
 			to = 1
 		case c.isEcho(lines[1]):
 			from = 1
-		default:
+		case c.call.Watch == nil:
 			c.reportLine(kind, lines, numbers)
 			return false
+		default:
+			c.watchLine(kind, lines, numbers)
+			c.reportLine(kind, lines, numbers)
+			same = false
 		}
 		for side := from; side < to; side++ {
 			texts[side] = texts[side][len(lines[side]):]
 			numbers[side]++
 		}
 	}
-	return true
+	return same
 }
 
 var newline = []byte("\n")

@@ -12,7 +12,7 @@ func parseTime(text []byte) (time.Time, bool) {
 	switch {
 	case hasForm(text, "0000-00-00"):
 		return parseISO(text)
-	case hasForm(text, "aaa, 00 aaa 0000 00:00:00"):
+	case hasForm(text, "aaa, 00 aaa 0000 00:00:00"), hasForm(text, "aaa, 00-aaa-0000 00:00:00"): // the second in cookies
 		month := strings.Index("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec", string(text[8:11]))
 		day, ok := date(digitsValue(text[12:16]), int64(month+4)/4, digitsValue(text[5:7]))
 		offset, okClock := parseClock(text[17:])
@@ -21,6 +21,13 @@ func parseTime(text []byte) (time.Time, bool) {
 		return parseUnix(text)
 	}
 	return time.Time{}, false
+}
+
+// SameTime reports whether two texts are one time.
+func SameTime(a, b []byte) bool {
+	x, okX := parseTime(a)
+	y, okY := parseTime(b)
+	return okX && okY && x.Equal(y)
 }
 
 func parseISO(text []byte) (time.Time, bool) {

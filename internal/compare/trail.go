@@ -16,7 +16,9 @@ type frame struct {
 	// The key is that of node in Go's tree if inPort is set, and else in legacy's.
 	node   uint32
 	inPort bool
-	place  int32
+	// list marks the members with one key, which each take no further step.
+	list  bool
+	place int32
 
 	modes                 mode
 	statesFrom, statesEnd int32
@@ -64,6 +66,10 @@ func (c *Comparer) ruled(modes mode) bool {
 func (c *Comparer) match() *frame {
 	for ; c.matched < len(c.frames); c.matched++ {
 		parent, f := &c.frames[c.matched-1], &c.frames[c.matched]
+		if parent.list {
+			f.statesFrom, f.statesEnd, f.modes = parent.statesFrom, parent.statesEnd, parent.modes
+			continue
+		}
 		c.states = c.rules.paths.advance(c.states[:parent.statesEnd], int(parent.statesFrom), c.keyOf(f), int(f.place))
 		f.statesFrom, f.statesEnd = parent.statesEnd, int32(len(c.states))
 		f.modes = parent.modes&asIgnored | c.modesOf(c.states[f.statesFrom:])
@@ -87,7 +93,8 @@ func (c *Comparer) excused(a, b []byte) bool {
 	}
 	f := c.match()
 	for _, state := range c.states[f.statesFrom:f.statesEnd] {
-		if s := &c.rules.paths.steps[state]; s.by == atEnd && c.rules.list[s.index].excuses(a, b) {
+		if s := &c.rules.paths.steps[state]; s.by == atEnd && c.allows(&c.rules.list[s.index], a, b) {
+			c.credit(s.index)
 			return true
 		}
 	}
@@ -99,11 +106,13 @@ func (c *Comparer) cause() []byte {
 	for ; c.written < len(c.frames); c.written++ {
 		f := &c.frames[c.written]
 		c.path = c.path[:c.frames[c.written-1].pathEnd]
-		if f.place != inObject {
+		switch key := c.keyOf(f); {
+		case c.frames[c.written-1].list:
+		case f.place != inObject:
 			c.path = append(c.path, "[*]"...)
-		} else if key := c.keyOf(f); len(key) > maxKey || IsID(key) || !utf8.Valid(key) || c.secretKey(key) {
+		case len(key) > maxKey || c.isDataKey(key) || !utf8.Valid(key) || c.secretKey(key):
 			c.path = append(c.path, ".*"...)
-		} else {
+		default:
 			c.path = appendKeyStep(c.path, key)
 		}
 		f.pathEnd = int32(len(c.path))
@@ -116,7 +125,11 @@ func (c *Comparer) cause() []byte {
 	for last--; len(path)-int(c.frames[last].pathEnd) <= maxPath/2; {
 		last--
 	}
-	tail := path[c.frames[min(last+1, len(c.frames)-2)].pathEnd:]
+	// The last step may be that of a list, whose members add none.
+	for last = min(last+1, len(c.frames)-2); int(c.frames[last].pathEnd) == len(path); {
+		last--
+	}
+	tail := path[c.frames[last].pathEnd:]
 	if tail[0] == '.' {
 		tail = tail[1:]
 	}

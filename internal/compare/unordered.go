@@ -37,7 +37,14 @@ func (c *Comparer) unordered(as, bs []uint32) bool {
 	xs, ys := c.unpaired(as, bs)
 	same := len(xs) == 0 || len(ys) == 0 || c.compareRest(xs, ys)
 	c.items = c.items[:base]
+	if same && c.call.Counted && !c.quiet && !slices.EqualFunc(as, bs, c.sameDigest) {
+		c.excuse(asUnordered)
+	}
 	return same
+}
+
+func (c *Comparer) sameDigest(i, j uint32) bool {
+	return c.digest(i, false, anyPlace).hash == c.digest(j, true, anyPlace).hash
 }
 
 func (c *Comparer) isPermutation(as, bs []uint32) bool {

@@ -17,6 +17,8 @@ const (
 
 // Tree holds one value and all that is inside it, in memory that the next use reuses. The zero Tree is ready.
 type Tree struct {
+	// Layout is Plain after a parse. Trees that are compared have the same.
+	Layout Layout
 	// nodes is in document order, so the children of a node follow it. It has no pointers for the collector to scan.
 	nodes []node
 	// text holds every key and scalar.
@@ -65,12 +67,30 @@ func (t *Tree) Hide(paths *Paths) {
 	t.hide(paths, 0, 0)
 }
 
+// HideInEach takes each element of the root for the $ of the paths that do not begin with an element.
+func (t *Tree) HideInEach(paths *Paths) {
+	for element := range t.Root().Children() {
+		t.states = t.states[:0]
+		for _, start := range paths.starts {
+			if !paths.steps[start].bracketed {
+				t.states = append(t.states, start)
+			}
+		}
+		t.hide(paths, element.index, 0)
+	}
+}
+
 func (t *Tree) hide(paths *Paths, i uint32, from int) {
 	end := len(t.states)
 	if from == end {
 		return
 	}
-	if paths.ends(t.states[from:]) {
+	if t.Layout != Plain && t.nodes[i].keyLen > 0 {
+		t.states = paths.skipIndexes(t.states, from)
+		end = len(t.states)
+	}
+	// A protobuf message can pass for text, and then a path would go into it unseen.
+	if paths.ends(t.states[from:]) || t.Layout == Repeats && t.nodes[i].typ == String && paths.descends(t.states[from:]) {
 		Value{t, i}.Hide()
 		return
 	}

@@ -45,7 +45,10 @@ func (c *Comparer) value(i, j uint32) bool {
 	case a.typ != b.typ && (a.typ == Null || b.typ == Null):
 		return c.differ(KindNull, i, j)
 	case a.typ != b.typ:
-		return c.isEchoMember(Value{c.legacy, i}) && c.isEchoMember(Value{c.port, j}) || c.differ(KindType, i, j)
+		return c.isEchoMember(Value{c.legacy, i}) && c.isEchoMember(Value{c.port, j}) ||
+			c.standsFor(Value{c.legacy, i}) == b.typ || c.differ(KindType, i, j)
+	case a.typ == Object && c.legacy.Layout != Plain:
+		return c.lists(i, j)
 	case a.typ == Object:
 		return c.object(i, j)
 	case a.typ == Array:
@@ -55,7 +58,11 @@ func (c *Comparer) value(i, j uint32) bool {
 	switch {
 	case string(x) == string(y), a.typ == Number && SameNumber(x, y), a.typ != Bool && c.excused(x, y):
 		return true
-	case a.typ == String && c.differByEcho(x, y), c.ruled(asIgnored):
+	case a.typ == String && c.differByEcho(x, y), c.excuse(asIgnored):
+		return true
+	case c.standsFor(Value{c.legacy, i}) != a.typ:
+		return c.differ(KindType, i, j)
+	case c.Fits(x, y):
 		return true
 	case a.typ == Number && !c.quiet && sameFloat(x, y):
 		return c.differ(KindPrecision, i, j)
@@ -65,14 +72,17 @@ func (c *Comparer) value(i, j uint32) bool {
 
 // differ reports a difference at the current value, and returns false, unless a rule ignores that value.
 func (c *Comparer) differ(kind string, i, j uint32) bool {
-	if c.ruled(asIgnored) {
+	if c.excuse(asIgnored) {
 		return true
 	}
-	if c.quiet || c.full() {
+	if c.quiet || c.full() && c.call.Watch == nil {
 		return false
 	}
 	if c.call.Censor != nil {
 		c.call.Censor.Prepare()
+	}
+	if c.call.Watch != nil {
+		c.watchValue(kind, i, j)
 	}
 	if path := c.cause(); c.isNew(path, kind) {
 		legacy, port := c.display(kind, i, j)
@@ -99,7 +109,11 @@ func (c *Comparer) object(parentA, parentB uint32) bool {
 	var index members
 	c.indexMembers(&index, j, left)
 	for ; i < endA && (same || !c.quiet); i = as[i].next {
-		if j := c.takeMember(&index, &as[i]); j != none {
+		j := c.takeMember(&index, &as[i])
+		if j == none {
+			j = c.takeFitting(&index, parentA, i)
+		}
+		if j != none {
 			same = c.child(i, j, inObject) && same
 			left--
 		} else {
@@ -178,7 +192,7 @@ func (c *Comparer) takeMember(m *members, a *node) uint32 {
 	}
 	for link := m.bucket(c.legacy, a); *link != 0; link = &m.links[*link-1] {
 		k := *link - 1
-		if j := m.nodes[k]; c.sameKey(a, &c.port.nodes[j]) {
+		if j := m.nodes[k]; j != none && c.sameKey(a, &c.port.nodes[j]) {
 			*link, m.nodes[k] = m.links[k], none
 			return j
 		}
@@ -201,11 +215,19 @@ func (c *Comparer) siblings(t *Tree, first uint32, count int) []uint32 {
 	return list
 }
 
-func (c *Comparer) array(i, j uint32) (same bool) {
+func (c *Comparer) array(i, j uint32) bool {
 	base := len(c.ints)
 	as := c.siblings(c.legacy, i+1, int(c.legacy.nodes[i].size))
 	bs := c.siblings(c.port, j+1, int(c.port.nodes[j].size))
+	same := c.elements(i, j, as, bs)
+	c.ints = c.ints[:base]
+	return same
+}
+
+// elements compares two lists, which nodes i and j stand for in a report.
+func (c *Comparer) elements(i, j uint32, as, bs []uint32) (same bool) {
 	if len(as) != len(bs) {
+		c.lengths = [2]int{len(as), len(bs)}
 		as, bs = c.dropEchoes(c.legacy, as), c.dropEchoes(c.port, bs)
 	}
 	sized := len(as) == len(bs) || c.surplusIgnored(as, bs) || c.differ(KindLength, i, j)
@@ -218,7 +240,6 @@ func (c *Comparer) array(i, j uint32) (same bool) {
 	default:
 		same = c.ordered(i, j, as, bs)
 	}
-	c.ints = c.ints[:base]
 	return sized && same
 }
 
@@ -243,7 +264,7 @@ func (c *Comparer) surplusIgnored(as, bs []uint32) bool {
 	ignored := c.bodyModes&asIgnored != 0
 	for k := min(len(as), len(bs)); ignored && k < max(len(as), len(bs)); k++ {
 		c.enter(0, false, k)
-		ignored = c.ruled(asIgnored)
+		ignored = c.excuse(asIgnored)
 		c.leave()
 	}
 	return ignored

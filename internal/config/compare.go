@@ -13,7 +13,8 @@ func (d *decoder) rules(n *node) (rules []compare.Rule) {
 		var r compare.Rule
 		problems := len(d.problems)
 		d.fields(item, "a rule", keys{
-			"path": d.text(&r.Path), "header": d.text(&r.Header), "as": d.text(&r.As), "within": d.text(&r.Within),
+			"path": d.text(&r.Path), "header": d.text(&r.Header), "cookie": d.text(&r.Cookie), "attribute": d.text(&r.Attribute),
+			"as": d.text(&r.As), "within": d.text(&r.Within),
 			"when": func(key string, n *node) {
 				d.fields(n, key, keys{"status": d.text(&r.When.Status), "method": d.text(&r.When.Method), "route": d.text(&r.When.Route)})
 			},
@@ -65,4 +66,13 @@ func (d *decoder) redact(c *Config, n *node) {
 	for _, m := range c.Migrations {
 		m.Redaction = c.Redactor.Fingerprint()
 	}
+}
+
+// schema reads the descriptor set in a file.
+func (d *decoder) schema(file string) (*body.Schema, error) {
+	data, err := read(d.path(file))
+	if err != nil {
+		return nil, err
+	}
+	return body.ParseSchema(data)
 }
