@@ -21,6 +21,7 @@ type diffsOptions struct {
 	asJSON         *bool
 	top            int
 	preview, clear bool
+	goTest         bool
 	rules          []string
 }
 
@@ -31,9 +32,10 @@ func diffsCommand() *cobra.Command {
 		Short: "Show a migration's mismatches, grouped by cause, or one group's samples",
 		Example: `  graft diffs prices
   graft diffs prices 3f9a61c2
-  graft diffs prices --rule '{path: $.request_id, as: uuid}'`,
+  graft diffs prices --rule '{path: $.request_id, as: uuid}'
+  graft diffs prices --go-test > parity/prices_test.go`,
 		Args: arguments(1, 2),
-		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd.OutOrStdout(), args[0], args[1:]) },
+		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0], args[1:]) },
 	}
 	o.place, o.asJSON = addPlace(cmd), addJSON(cmd)
 	f := cmd.Flags()
@@ -41,13 +43,18 @@ func diffsCommand() *cobra.Command {
 	f.BoolVar(&o.preview, "preview", false, "try the rules that are now in the file on the stored samples")
 	f.StringArrayVar(&o.rules, "rule", nil, "try a further `rule`, written as in the file, on the stored samples")
 	f.BoolVar(&o.clear, "clear", false, "forget all samples and the groups that are not accepted, and start the counts afresh")
+	f.BoolVar(&o.goTest, "go-test", false, "print a file of Go tests, one for each cause, that fail until the Go side is mended")
+	for _, other := range []string{"preview", "rule", "json", "clear"} {
+		cmd.MarkFlagsMutuallyExclusive("go-test", other)
+	}
 	for _, other := range []string{"preview", "rule", "json", "top"} {
 		cmd.MarkFlagsMutuallyExclusive("clear", other)
 	}
 	return cmd
 }
 
-func (o *diffsOptions) run(w io.Writer, name string, group []string) error {
+func (o *diffsOptions) run(cmd *cobra.Command, name string, group []string) error {
+	w := cmd.OutOrStdout()
 	switch {
 	case o.top < 0:
 		return wrongCallf("--top cannot be negative")
@@ -67,6 +74,8 @@ func (o *diffsOptions) run(w io.Writer, name string, group []string) error {
 	switch {
 	case err != nil:
 		return err
+	case o.goTest:
+		return o.printGoTest(cmd, diffs)
 	case *o.asJSON && len(group) > 0:
 		return printJSON(w, diffs)
 	case *o.asJSON:
@@ -77,6 +86,7 @@ func (o *diffsOptions) run(w io.Writer, name string, group []string) error {
 		printPreview(w, diffs)
 	default:
 		printGroups(w, diffs)
+		printRules(w, diffs)
 	}
 	return nil
 }
@@ -92,12 +102,7 @@ func (o *diffsOptions) streamJSON(w io.Writer, diffs *admin.Diffs) error {
 	before, after, _ := strings.Cut(text.String(), `"groups": [`)
 	fmt.Fprint(w, before, `"groups": [`)
 	for i, g := range groups {
-		var whole admin.Diffs
-		var refusal *admin.Error
-		switch err := o.place.call(http.MethodGet, admin.Path(diffs.Migration, "diffs")+"?group="+url.QueryEscape(g.ID), nil, &whole); {
-		case err == nil:
-			g.Samples = whole.Groups[0].Samples
-		case !errors.As(err, &refusal) || refusal.Status != http.StatusNotFound: // else it has just been merged or cleared
+		if err := o.fetchSamples(diffs.Migration, &g); err != nil {
 			return err
 		}
 		text.Reset()
@@ -112,6 +117,24 @@ func (o *diffsOptions) streamJSON(w io.Writer, diffs *admin.Diffs) error {
 	}
 	_, err := io.WriteString(w, after)
 	return err
+}
+
+// fetchSamples gives a listed group its samples in full.
+func (o *diffsOptions) fetchSamples(name string, g *admin.Group) error {
+	var whole admin.Diffs
+	err := o.place.call(http.MethodGet, admin.Path(name, "diffs")+"?group="+url.QueryEscape(g.ID), nil, &whole)
+	if err == nil {
+		g.Samples = whole.Groups[0].Samples
+	} else if isGone(err) {
+		return nil
+	}
+	return err
+}
+
+// isGone reports whether a call failed because a group that was listed has since been merged or cleared.
+func isGone(err error) bool {
+	var refusal *admin.Error
+	return errors.As(err, &refusal) && refusal.Status == http.StatusNotFound
 }
 
 func (o *diffsOptions) fetch(name, query string) (*admin.Diffs, error) {
@@ -163,6 +186,18 @@ func printGroups(w io.Writer, diffs *admin.Diffs) {
 		fmt.Fprintf(w, "\nand %d more\n", more)
 	}
 	fmt.Fprintf(w, "\n`graft diffs %[1]s GROUP` shows a group's samples; `graft accept %[1]s GROUP --why TEXT` accepts it.\n", diffs.Migration)
+}
+
+func printRules(w io.Writer, diffs *admin.Diffs) {
+	if len(diffs.Rules) == 0 {
+		return
+	}
+	fmt.Fprintf(w, "\nRules, and how often each has applied since %s:\n", diffs.RulesSince.Local().Format(timeFormat))
+	var rows [][]string
+	for _, r := range diffs.Rules {
+		rows = append(rows, []string{count(r.Applied, "time"), r.YAML()})
+	}
+	printTable(w, "    ", rows)
 }
 
 func printGroup(w io.Writer, g *admin.Group) {

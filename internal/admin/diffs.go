@@ -25,6 +25,31 @@ type Diffs struct {
 	Groups []Group `json:"groups"`
 	// New are, in a preview, the causes that the samples show under the other rules and that have no group.
 	New []compare.Difference `json:"new,omitempty"`
+	// Rules are those in force. Their counts began at RulesSince, when the configuration was loaded.
+	Rules      []Rule    `json:"rules,omitempty"`
+	RulesSince time.Time `json:"rules_since,omitzero"`
+	// Go is the address of the first Go server.
+	Go string `json:"go,omitempty"`
+}
+
+// Rule is a compare rule in force.
+type Rule struct {
+	compare.Rule
+	// Applied counts the comparisons in which it let something agree that otherwise would not have.
+	Applied int64 `json:"applied"`
+}
+
+// newDiffs returns a report with no groups yet.
+func (m subject) newDiffs() *Diffs {
+	d := &Diffs{Migration: m.Name()}
+	applied, since := m.settings.Compiled.Applied()
+	for i, count := range applied {
+		d.Rules, d.RulesSince = append(d.Rules, Rule{m.settings.Compare[i], count}), since
+	}
+	if to := m.settings.To; to != nil && len(to.Servers) > 0 {
+		d.Go = to.Servers[0].String()
+	}
+	return d
 }
 
 // Group is the mismatches that share a cause.
@@ -68,6 +93,8 @@ type Sample struct {
 	At       time.Time `json:"at"`
 	// Curl repeats the request against the Go side.
 	Curl string `json:"curl"`
+	// Writes means that the request may have an effect, so that it is not replayed.
+	Writes bool `json:"writes,omitempty"`
 }
 
 func describe(g *migration.Group) Group {
@@ -93,7 +120,8 @@ func (m subject) diffs(r *http.Request, rules *compare.Rules, preview bool) (*Di
 		return m.oneGroup(id, rules, preview)
 	}
 	groups := m.Groups()
-	d := &Diffs{Migration: m.Name(), Total: len(groups), Groups: make([]Group, len(groups))}
+	d := m.newDiffs()
+	d.Total, d.Groups = len(groups), make([]Group, len(groups))
 	stored := make(map[string]*migration.Group, len(groups))
 	for i := range groups {
 		d.Groups[i], stored[groups[i].ID] = describe(&groups[i]), &groups[i]
@@ -150,7 +178,8 @@ func (m subject) oneGroup(id string, rules *compare.Rules, preview bool) (*Diffs
 	if preview || stored.Rules != rules.Fingerprint() {
 		g.recompare(rules)
 	}
-	d := &Diffs{Migration: m.Name(), Total: 1, Groups: []Group{g}}
+	d := m.newDiffs()
+	d.Total, d.Groups = 1, []Group{g}
 	if g.Open() {
 		d.Causes = 1
 	}
@@ -171,7 +200,7 @@ func (m subject) withSamples(stored *migration.Group) (Group, error) {
 		if err := json.Unmarshal(text, &s.Sample); err != nil {
 			return g, fmt.Errorf("a stored sample of group %s: %w", g.ID, err)
 		}
-		s.Curl = m.curl(&s.Sample)
+		s.Curl, s.Writes = m.curl(&s.Sample), m.writes(&s.Sample, s.Endpoint)
 		g.Samples = append(g.Samples, s)
 	}
 	return g, nil

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -31,6 +32,14 @@ func (s *Sample) Repeatable() error {
 		return errors.New("the request's body was not kept: it is not text, and may hold a secret")
 	}
 	return nil
+}
+
+// Overrides reports whether the request asks a framework to take it for another method.
+func (s *Sample) Overrides() bool {
+	_, query, _ := strings.Cut(string(s.Target), "?")
+	return len(message.QueryValue(nil, []byte(query), "_method")) > 0 || slices.ContainsFunc(s.Headers, func(f Field) bool {
+		return isAmong([]byte(f.Name), []string{"X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override"})
+	})
 }
 
 // Hides reports whether only a secret sets legacy's answer apart from Go's at a cause, so that no later answer can be
@@ -114,7 +123,9 @@ func (s *Sample) Pair(given Supplied) (p *Pair, missing []string) {
 	if hasPlaceholder(p.RequestBody) {
 		missing = append(missing, "the body")
 	}
-	r.Length = int64(len(p.RequestBody))
+	if r.Length = int64(len(p.RequestBody)); r.Length > 0 || restore(s.Headers, bytes.Clone).Get("Content-Length") != nil {
+		r.Header = append(r.Header, message.Field{Name: []byte("Content-Length"), Value: strconv.AppendInt(nil, r.Length, 10)})
+	}
 	p.Legacy.Head = message.Response{Status: s.Legacy.Status, Header: restore(s.Legacy.Headers, bytes.Clone)}
 	p.Legacy.trailer.Header = restore(s.Legacy.Trailers, bytes.Clone)
 	return p, missing
