@@ -20,16 +20,16 @@ import (
 type Diffs struct {
 	Migration string `json:"migration"`
 	// Total counts the groups and Causes those that are open, including any left out of Groups.
-	Total  int     `json:"total"`
-	Causes int     `json:"causes"`
-	Groups []Group `json:"groups"`
+	Total  int `json:"total"`
+	Causes int `json:"causes"`
 	// New are, in a preview, the causes that the samples show under the other rules and that have no group.
 	New []compare.Difference `json:"new,omitempty"`
 	// Rules are those in force. Their counts began at RulesSince, when the configuration was loaded.
 	Rules      []Rule    `json:"rules,omitempty"`
 	RulesSince time.Time `json:"rules_since,omitzero"`
 	// Go is the address of the first Go server.
-	Go string `json:"go,omitempty"`
+	Go     string  `json:"go,omitempty"`
+	Groups []Group `json:"groups"`
 }
 
 // Rule is a compare rule in force.
