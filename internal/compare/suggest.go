@@ -128,8 +128,11 @@ func (s *Summary) timeWithin() string {
 
 // numberWithin prefers an amount, unless the numbers are of such different sizes that it would swamp the small ones.
 func (s *Summary) numberWithin() string {
+	// A percentage is too wide for the largest numbers, and an amount for the smallest. These say by how many times.
+	share := s.Percent / 100
+	percentSlack, amountSlack := share*math.Pow10(s.Largest)/s.Amount, s.Amount/(share*math.Pow10(s.Smallest))
 	switch {
-	case s.Largest-s.Smallest >= 2 && s.Percent <= 25 && s.Percent > 0:
+	case s.Largest-s.Smallest >= 2 && s.Percent <= 25 && s.Percent > 0 && percentSlack < amountSlack:
 		return roundUp(2*s.Percent) + "%"
 	case s.Amount > 1e15:
 		return ""
