@@ -1,0 +1,157 @@
+package short
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"graft/flags/internal/rules"
+)
+
+var operators = strings.Fields("is not contains exists lt le gt ge semver_eq semver_lt semver_le semver_gt semver_ge")
+
+// conditions returns all that an attribute must meet.
+func (c *compiler) conditions(attribute string, n *yaml.Node) (all []*rules.Condition) {
+	c.set.Project.Attributes[attribute] = attribute
+	fields := map[string]*yaml.Node{"is": n}
+	if n.Kind == yaml.MappingNode && len(n.Content) > 0 {
+		fields = c.fields(n, "a condition", operators...)
+	}
+	for _, operator := range operators {
+		if n := fields[operator]; n != nil {
+			all = append(all, c.condition(attribute, operator, n))
+		}
+	}
+	return all
+}
+
+func (c *compiler) condition(attribute, operator string, n *yaml.Node) *rules.Condition {
+	match := func(match string, n *yaml.Node, value func(text string) any) *rules.Condition {
+		text, ok := c.scalar(n, operator)
+		condition, problem := rules.Match(match, rules.Any(attribute, value(text)))
+		if ok && problem != "" {
+			c.fail(n, "%s %s, not %.60q", operator, problem, text)
+		}
+		return condition
+	}
+	asText := func(text string) any { return text }
+	var condition *rules.Condition
+	opposite := operator == "not"
+	switch operator {
+	case "is", "not":
+		choices, shown := c.choices(n, attribute)
+		condition = rules.In(attribute, choices, attribute+" is "+shown)
+	case "exists":
+		condition, opposite = match(operator, n, asText), !c.boolean(n, operator)
+	case "contains":
+		var parts []*rules.Condition
+		for _, item := range items(n) {
+			parts = append(parts, match("substring", item, asText))
+		}
+		condition = rules.Join(rules.Or, parts)
+	case "lt", "le", "gt", "ge":
+		condition = match(operator, n, func(text string) any { return json.Number(text) })
+	default:
+		condition = match(operator, n, asText)
+	}
+	if opposite {
+		return &rules.Condition{Op: rules.Not, Operands: []*rules.Condition{condition}}
+	}
+	return condition
+}
+
+// choices reads a value or a list of them, and also returns how an explanation shows it.
+func (c *compiler) choices(n *yaml.Node, what string) (*rules.Choices, string) {
+	choices := &rules.Choices{Strings: map[string]bool{}}
+	var shown []string
+	for _, item := range items(n) {
+		text, _ := c.scalar(item, what)
+		choices.Strings[text] = true
+		if number := rules.ParseNumber(text); !math.IsNaN(number) {
+			choices.Numbers = append(choices.Numbers, number)
+		}
+		// Not yes and no: NO is Norway.
+		choices.True = choices.True || strings.EqualFold(text, "true")
+		choices.False = choices.False || strings.EqualFold(text, "false")
+		shown = append(shown, fmt.Sprintf("%q", text))
+	}
+	slices.Sort(choices.Numbers)
+	if len(shown) == 0 || len(shown) > 5 {
+		return choices, fmt.Sprintf("one of %d values", len(shown))
+	}
+	return choices, strings.Join(shown, " or ")
+}
+
+// typeOf returns the type of a variable, from the way that its default is written.
+func typeOf(n *yaml.Node) string {
+	switch n.ShortTag() {
+	case "!!bool":
+		return rules.TypeBoolean
+	case "!!int":
+		return rules.TypeInteger
+	case "!!float":
+		if !strings.ContainsAny(n.Value, ".eE") {
+			return rules.TypeInteger // YAML's fallback for an integer past 64 bits
+		}
+		return rules.TypeDouble
+	case "!!map", "!!seq":
+		return rules.TypeJSON
+	}
+	return rules.TypeString
+}
+
+// leadingZero is a number that is octal to some readers of YAML, decimal to others and a postcode to people.
+var leadingZero = regexp.MustCompile(`^[-+]?0[0-9]`)
+
+func (c *compiler) variable(e entry, kind string) rules.Variable {
+	name, n := e.key.Value, e.value
+	var text string
+	ok := true
+	switch kind {
+	case rules.TypeJSON:
+		text = string(c.appendJSON(nil, e))
+	case rules.TypeBoolean:
+		text = fmt.Sprint(c.boolean(n, fmt.Sprintf("variable %q", name)))
+	default:
+		text, ok = c.scalar(n, fmt.Sprintf("variable %q", name))
+	}
+	v := rules.NewVariable(name, kind, text)
+	if numeric := kind == rules.TypeInteger || kind == rules.TypeDouble; ok && numeric && (v.Type == "" || leadingZero.MatchString(text)) {
+		c.fail(n, "variable %q is of type %s, and %.60q is not a plain decimal one: for text, put the default in quotes", name, kind, text)
+	}
+	return v
+}
+
+func (c *compiler) appendJSON(to []byte, e entry) []byte {
+	switch n := e.value; {
+	case n.Kind == yaml.MappingNode:
+		to = append(to, '{')
+		for i, inner := range c.entries(n, "a value") {
+			if i > 0 {
+				to = append(to, ',')
+			}
+			to = c.appendJSON(append(rules.AppendString(to, inner.key.Value), ':'), inner)
+		}
+		return append(to, '}')
+	case n.Kind == yaml.SequenceNode:
+		to = append(to, '[')
+		for i, item := range n.Content {
+			if i > 0 {
+				to = append(to, ',')
+			}
+			to = c.appendJSON(to, entry{e.key, item})
+		}
+		return append(to, ']')
+	case isNull(n):
+		return append(to, "null"...)
+	case typeOf(n) == rules.TypeString || typeOf(n) == rules.TypeJSON:
+		return rules.AppendString(to, n.Value)
+	default:
+		return append(to, c.variable(e, typeOf(n)).Text...)
+	}
+}
