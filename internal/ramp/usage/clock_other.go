@@ -1,0 +1,7 @@
+//go:build !linux
+
+package usage
+
+import "time"
+
+func cpuClock(int) (time.Duration, bool) { return 0, false }
