@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -29,20 +30,46 @@ var ErrBlocked = errors.New("the log takes lines more slowly than they come")
 type Log struct {
 	dropped atomic.Uint64
 
-	mu      sync.Mutex
-	lines   []byte
-	to      io.WriteCloser
-	retired []io.Closer // closed by the writer, which may be using one
-	cause   error       // of the last loss
-	closed  bool
+	mu     sync.Mutex
+	lines  []byte
+	writer *writer
+	cause  error // of the last loss
+	closed bool
+}
 
-	wake       chan struct{}
-	stop, done chan struct{}
+// writer is the goroutine that serves one place. Another place gets another, so that a blocked one can be left behind.
+type writer struct {
+	place string
+	next  io.WriteCloser // the place as it was opened anew, until the goroutine takes it; guarded by the log's lock
+
+	wake, stop, done chan struct{}
 }
 
 type unowned struct{ io.Writer }
 
 func (unowned) Close() error { return nil }
+
+// wholeWrite is PIPE_BUF: the most that a pipe takes without letting another writer in between.
+const wholeWrite = 4096
+
+// piecemeal writes a few whole lines at a time. A pipe is often shared with graft's own log, and after an upgrade with another
+// process, whose lines would otherwise land in the middle of these.
+type piecemeal struct{ io.WriteCloser }
+
+func isPipe(f *os.File) bool {
+	info, err := f.Stat()
+	return err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0
+}
+
+func (p piecemeal) Write(lines []byte) (sent int, err error) {
+	for sent < len(lines) && err == nil {
+		rest := lines[sent:]
+		size := bytes.LastIndexByte(rest[:min(len(rest), wholeWrite)], '\n') + 1
+		size, err = p.WriteCloser.Write(rest[:cmp.Or(size, bytes.IndexByte(rest, '\n')+1, len(rest))])
+		sent += size
+	}
+	return sent, err
+}
 
 // Open sends further lines to a place: "stdout", one that ParseSyslog takes, or a file. A file is opened anew each time,
 // which is what its rotation needs. After an error the place before is still in use.
@@ -51,27 +78,38 @@ func (l *Log) Open(place string, stdout io.Writer) (err error) {
 	switch {
 	case place == "stdout":
 		to = unowned{stdout}
+		if f, ok := stdout.(*os.File); ok && isPipe(f) {
+			to = piecemeal{to}
+		}
 	case IsSyslog(place):
 		to, err = newSyslog(place)
 	default:
 		// Without O_NONBLOCK, a named pipe with no reader would hang the start or the reload.
-		to, err = os.OpenFile(place, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o640)
+		var f *os.File
+		f, err = os.OpenFile(place, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o640)
+		if to = f; err == nil && isPipe(f) {
+			to = piecemeal{f}
+		}
 	}
 	if err != nil {
 		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch {
+	switch w := l.writer; {
 	case l.closed:
 		return to.Close()
-	case l.to != nil:
-		l.retired = append(l.retired, l.to)
-	default:
-		l.wake, l.stop, l.done = make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
-		go l.run()
+	case w != nil && w.place == place:
+		if w.next != nil {
+			_ = w.next.Close()
+		}
+		w.next = to
+		return nil
+	case w != nil:
+		close(w.stop)
 	}
-	l.to = to
+	l.writer = &writer{place: place, wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{})}
+	go l.run(l.writer, to)
 	return nil
 }
 
@@ -85,9 +123,9 @@ func (l *Log) Add(line []byte) {
 		l.dropped.Add(1)
 		return
 	}
-	if l.lines = append(l.lines, line...); before < batch && len(l.lines) >= batch {
+	if l.lines = append(l.lines, line...); before < batch && len(l.lines) >= batch && l.writer != nil {
 		select {
-		case l.wake <- struct{}{}:
+		case l.writer.wake <- struct{}{}:
 		default:
 		}
 	}
@@ -100,36 +138,37 @@ func (l *Log) Dropped() (count uint64, last error) {
 	return l.dropped.Load(), l.cause
 }
 
-func (l *Log) run() {
-	defer close(l.done)
+func (l *Log) run(w *writer, to io.WriteCloser) {
+	defer close(w.done)
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	var lines []byte
 	var torn io.Writer // the place that holds the start of a line without its end, as a full disk leaves it
 	for running := true; running; {
 		select {
-		case <-l.stop:
+		case <-w.stop:
 			running = false
-		case <-l.wake:
+		case <-w.wake:
 		case <-ticker.C:
 		}
 		if len(lines) < batch && cap(lines) > 8*batch {
 			lines = nil // the backlog that needed this much has passed
 		}
 		l.mu.Lock()
-		to, retired := l.to, l.retired
-		lines, l.lines, l.retired = l.lines, lines[:0], nil
+		next := w.next
+		if w.next, lines = nil, lines[:0]; l.writer == w {
+			lines, l.lines = l.lines, lines
+		}
 		l.mu.Unlock()
+		if next != nil {
+			_ = to.Close()
+			to = next
+		}
 		if len(lines) > 0 {
 			torn = l.write(to, lines, torn)
 		}
-		if !running {
-			retired = append(retired, to)
-		}
-		for _, c := range retired {
-			_ = c.Close()
-		}
 	}
+	_ = to.Close()
 }
 
 // write counts the lines that did not arrive, and returns the place that is now torn, if one is.
@@ -156,15 +195,16 @@ func (l *Log) write(to io.Writer, lines []byte, torn io.Writer) io.Writer {
 // Close writes what is left. It gives up with ErrBlocked if that takes too long.
 func (l *Log) Close() error {
 	l.mu.Lock()
-	running := l.to != nil && !l.closed
+	w := l.writer
+	running := w != nil && !l.closed
 	l.closed = true
 	l.mu.Unlock()
 	if !running {
 		return nil
 	}
-	close(l.stop)
+	close(w.stop)
 	select {
-	case <-l.done:
+	case <-w.done:
 		return nil
 	case <-time.After(patience):
 		return ErrBlocked

@@ -69,6 +69,47 @@ func TestPlaceThatCannotBeOpenedLeavesTheOldOne(t *testing.T) {
 	}
 }
 
+func TestBlockedPlaceCanBeLeft(t *testing.T) {
+	r, w := io.Pipe()
+	defer r.Close()
+	l, file := open(t, "stdout", w), filepath.Join(t.TempDir(), "log")
+	l.Add([]byte("one\n"))
+	_, err := r.Read(make([]byte, 1)) // the rest of that write now waits
+	must(t, err)
+	must(t, l.Open(file, nil))
+	l.Add([]byte("two\n"))
+	must(t, l.Close())
+	if text, _ := os.ReadFile(file); string(text) != "two\n" {
+		t.Errorf("the file: %q", text)
+	}
+}
+
+func TestLinesStayWholeInASharedPipe(t *testing.T) {
+	r, w, err := os.Pipe()
+	must(t, err)
+	must(t, r.SetDeadline(soon()))
+	const lines = 5000
+	for _, letter := range []string{"a", "b"} {
+		// Each has a descriptor of its own, as two processes would.
+		fd, err := syscall.Dup(int(w.Fd()))
+		must(t, err)
+		own := os.NewFile(uintptr(fd), letter)
+		t.Cleanup(func() { _ = own.Close() })
+		l := open(t, "stdout", own)
+		for range lines {
+			l.Add(append(bytes.Repeat([]byte(letter), 199), '\n'))
+		}
+	}
+	defer r.Close()
+	must(t, w.Close())
+	for read, i := bufio.NewReader(r), 0; i < 2*lines; i++ {
+		line, err := read.ReadBytes('\n')
+		if err != nil || len(line) != 200 || bytes.Count(line, line[:1]) != 199 {
+			t.Fatalf("line %d: %q (%v)", i, line, err)
+		}
+	}
+}
+
 const networkHead = `^<134>1 \d{4}-\S+Z \S+ graft \d+ - - `
 
 func TestSyslogByDatagram(t *testing.T) {
