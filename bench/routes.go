@@ -22,7 +22,7 @@ const (
 	hostFormat    = "app-%06d.apps.example.com"
 
 	registerSubject = "router.register"
-	unheardSubject  = "unheard.register"
+	otherSubject    = "others.register" // as long, so that as many bytes are delivered
 )
 
 func routeHost(i int) string { return fmt.Sprintf(hostFormat, i) }
@@ -31,6 +31,7 @@ func routeHost(i int) string { return fmt.Sprintf(hostFormat, i) }
 type registrar struct {
 	server    *process
 	conn      *nats.Conn
+	sink      *sink
 	routes    int
 	messages  [][]byte // made beforehand, to spare the load's core
 	loadTime  time.Duration
@@ -58,10 +59,16 @@ func startRegistrar(ctx context.Context, t *turn) (*registrar, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.sink, err = newSink(ctx, t.setup.NATS, otherSubject); err != nil {
+		r.conn.Close()
+		r.server.stop()
+		return nil, err
+	}
 	return r, nil
 }
 
 func (r *registrar) stop() {
+	r.sink.conn.Close()
 	r.conn.Close()
 	r.server.stop()
 }
@@ -131,8 +138,7 @@ func eventually(ctx context.Context, deadline time.Time, try func() error) error
 // called. It runs only in the contender's own slices, so that there are as many
 // messages to a request as there would be under unbroken load.
 //
-// The messages for routes that the contender does not have go to a subject that
-// nobody hears, so that the load's core is about as busy for one route as for all.
+// The messages for routes that the contender does not have go to the sink.
 func (r *registrar) refresh() (stop func() error) {
 	stopping, stopped := make(chan struct{}), make(chan error)
 	go func() {
@@ -152,7 +158,7 @@ func (r *registrar) refresh() (stop func() error) {
 	}()
 	return func() error {
 		close(stopping)
-		return <-stopped
+		return cmp.Or(<-stopped, r.sink.empty())
 	}
 }
 
@@ -160,7 +166,7 @@ func (r *registrar) publishDue() error {
 	for due := int64(r.elapsed / (refreshPeriod / manyRoutes)); r.refreshed < due; r.refreshed++ {
 		i, subject := int(r.refreshed%manyRoutes), registerSubject
 		if i >= r.routes {
-			subject = unheardSubject
+			subject = otherSubject
 		}
 		if err := r.conn.Publish(subject, r.messages[i]); err != nil {
 			return fmt.Errorf("refresh a route: %w", err)
