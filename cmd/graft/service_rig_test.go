@@ -70,15 +70,19 @@ func side(t *testing.T, name string) string {
 }
 
 func startService(t *testing.T, more string, env ...string) *running {
-	r := &running{t: t, dir: t.TempDir(), ended: make(chan struct{}), http: &http.Client{Timeout: patience, Transport: new(http.Transport)}}
-	r.commands.Data = r.path("data")
-	r.base = fmt.Sprintf(`
+	return startConfigured(t, fmt.Sprintf(`
 listen: [127.0.0.1:0, 127.0.0.1:0]
 admin: 127.0.0.1:0
 upstreams: {app: %s, port: %s}
 routes: [{to: app, migration: m}, {path: /ws, to: app}]
 migrations: {m: {to: port}}
-`, side(t, "legacy"), side(t, "go"))
+`, side(t, "legacy"), side(t, "go")), more, env...)
+}
+
+func startConfigured(t *testing.T, base, more string, env ...string) *running {
+	r := &running{t: t, dir: t.TempDir(), ended: make(chan struct{}), http: &http.Client{Timeout: patience, Transport: new(http.Transport)}}
+	r.commands.Data = r.path("data")
+	r.base = base
 	r.configure("data: data\n" + more)
 	var err error
 	r.binary, err = exec.LookPath("graft")
@@ -203,28 +207,39 @@ func (r *running) webSocket() (check, end func()) {
 type load struct {
 	t        *testing.T
 	answered atomic.Int64
-	stop     func()
+	stopped  atomic.Bool
+	clients  sync.WaitGroup
+}
+
+func newLoad(t *testing.T) *load {
+	l := &load{t: t}
+	t.Cleanup(l.stop)
+	return l
+}
+
+func (l *load) repeat(do func() error) {
+	l.clients.Go(func() {
+		for ; !l.stopped.Load(); time.Sleep(time.Millisecond) {
+			if err := do(); err != nil {
+				l.t.Error(err)
+				return
+			}
+		}
+	})
+}
+
+func (l *load) stop() {
+	l.stopped.Store(true)
+	l.clients.Wait()
 }
 
 func (r *running) load() *load {
-	l := &load{t: r.t}
-	var stopped atomic.Bool
-	var clients sync.WaitGroup
-	repeat := func(do func() error) {
-		clients.Go(func() {
-			for ; !stopped.Load(); time.Sleep(time.Millisecond) {
-				if err := do(); err != nil {
-					r.t.Error(err)
-					return
-				}
-			}
-		})
-	}
+	l := newLoad(r.t)
 	for i := range 4 {
 		transport := &http.Transport{DisableKeepAlives: i < 2}
 		r.t.Cleanup(transport.CloseIdleConnections)
 		client := &http.Client{Transport: transport, Timeout: patience}
-		repeat(func() error {
+		l.repeat(func() error {
 			// With a body that it cannot make again, net/http cannot hide a failure by a second try.
 			req, _ := http.NewRequest(http.MethodGet, "http://"+r.listen[i%2], io.MultiReader(strings.NewReader("x")))
 			req.ContentLength = 1
@@ -240,15 +255,10 @@ func (r *running) load() *load {
 			return nil
 		})
 	}
-	repeat(func() error {
+	l.repeat(func() error {
 		_, err := r.status()
 		return err
 	})
-	l.stop = func() {
-		stopped.Store(true)
-		clients.Wait()
-	}
-	r.t.Cleanup(l.stop)
 	return l
 }
 

@@ -104,6 +104,9 @@ func (s scrape) servers(p *plan) {
 		inFlight = s.gauge("server_requests_in_flight", "Clients' requests that the server has now.", "upstream", "server")
 	)
 	for i, u := range p.Upstreams {
+		if u.Registered != "" {
+			continue
+		}
 		for _, server := range p.upstreams[i].Stats() {
 			up(oneIf(server.Up), u.Name, server.Address)
 			open(float64(server.Open), u.Name, server.Address)

@@ -9,6 +9,7 @@ import (
 
 	"graft/internal/accesslog"
 	"graft/internal/config"
+	"graft/internal/message"
 	"graft/internal/migration"
 	"graft/internal/sock"
 	"graft/internal/trace"
@@ -145,6 +146,9 @@ func (x *exchange) movingName() string {
 // logAccess leaves the query and any ;parameters out, since they often hold credentials.
 func (x *exchange) logAccess(took time.Duration) {
 	req, format := &x.request, x.plan.AccessFormat
+	if len(x.forwardedFor) == 0 { // it was refused before it was rewritten
+		x.gatherForwardedFor()
+	}
 	x.caller = x.appendCaller(x.caller[:0])
 	e := accesslog.Entry{
 		Began: x.beganAt(), Took: took, Client: x.caller, Peer: x.address, Port: x.port,
@@ -176,6 +180,18 @@ func (x *exchange) logAccess(took time.Duration) {
 		}
 	}
 	x.gateway.observer.access.Add(x.formatter.Line(format, &e))
+}
+
+// gatherForwardedFor lists the hops that a trusted proxy vouches for, and then the peer.
+func (x *exchange) gatherForwardedFor() {
+	if x.trusted {
+		for i := range x.request.Header {
+			if f := &x.request.Header[i]; message.EqualFold(f.Name, forwardedFor) && len(f.Value) > 0 {
+				x.forwardedFor = append(append(x.forwardedFor, f.Value...), ", "...)
+			}
+		}
+	}
+	x.forwardedFor = append(x.forwardedFor, x.address...)
 }
 
 // harmlessReferer cuts from a Referer what the log would not show of a request for that page.

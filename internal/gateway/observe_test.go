@@ -143,7 +143,7 @@ tracing: {otlp: %s, service: edge}`, tellsIDs(t), dead(t), collector)
 
 func TestRegisteredRoutesAreLoggedAndShareOneLabel(t *testing.T) {
 	bus := newNATS(t)
-	r, app := bus.router("", "log: {access: stdout, format: gorouter}"), says(t, "ok")
+	r, app := bus.router("", "log: {access: stdout, format: gorouter}\nupstreams: {u: {registered: one.test}}\nroutes: [{host: via.test, to: u}]"), says(t, "ok")
 	bus.register(app, "one.test two.test", appInstance(3))
 	r.expectRouted("one.test", "ok")
 	r.expectRouted("two.test", "ok")
@@ -159,9 +159,18 @@ func TestRegisteredRoutesAreLoggedAndShareOneLabel(t *testing.T) {
 	text, _ := os.ReadFile(file)
 	matches(t, "the metrics", string(text), `(?s)graft_registry_routes 2\n.*status="2xx",upstream="\(registered\)"\} 2\n`)
 	equal(t, "a URI is a label", strings.Contains(string(text), ".test"), false)
+	equal(t, "an endpoint is a label", strings.Contains(string(text), app), false)
 	check := exec.Command("promtool", "check", "metrics")
 	check.Stdin = bytes.NewReader(text)
 	if out, err := check.CombinedOutput(); err != nil {
 		t.Errorf("promtool, from the package prometheus: %v\n%s", err, out)
 	}
+}
+
+func TestRefusedRequestIsLoggedWithItsCaller(t *testing.T) {
+	t.Parallel()
+	r := start(t, "upstreams: {app: %s}\nroutes: [{path: /app, to: app}]\nforwarded: {trusted: [127.0.0.1]}\nlog: {access: stdout}", dead(t))
+	r.do("GET", "/other", "", "X-Forwarded-For", "192.0.2.7")
+	r.stop()
+	matches(t, "the log", r.stdout.String(), `"client":"192.0.2.7".*"status":404`)
 }

@@ -11,7 +11,11 @@ import (
 
 // refuseMalformed answers a request that could not be read, if its client is there to hear.
 func (x *exchange) refuseMalformed(err error) {
-	if status, cause := statusOf(err); status != 0 {
+	switch status, cause := statusOf(err); {
+	case status == http.StatusRequestHeaderFieldsTooLarge && x.gateway.registered != nil:
+		x.registered.routerError = headTooLarge
+		x.refuse(status, cause, true, field(cfRouterError, headTooLarge))
+	case status != 0:
 		x.refuse(status, cause, true)
 	}
 }
@@ -41,8 +45,12 @@ func (x *exchange) refuseFailed(failure *upstream.Failure) {
 }
 
 func (x *exchange) refuse(status int, cause string, last bool, more ...message.Field) {
-	text := []byte("graft: " + cause + "\n")
-	resp := &message.Response{Status: status, Reason: []byte(http.StatusText(status)), Header: append(message.Header{
+	x.respondOwn(status, http.StatusText(status), []byte("graft: "+cause+"\n"), last, more)
+}
+
+// respondOwn sends an answer that graft has made itself.
+func (x *exchange) respondOwn(status int, reason string, text []byte, last bool, more []message.Field) {
+	resp := &message.Response{Status: status, Reason: []byte(reason), Header: append(message.Header{
 		field("Date", time.Now().UTC().Format(http.TimeFormat)),
 		field("Content-Type", "text/plain; charset=utf-8"),
 		field("Content-Length", strconv.Itoa(len(text))),

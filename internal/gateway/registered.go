@@ -106,6 +106,13 @@ func (g *Gateway) RegisteredRoutes() iter.Seq2[string, []registry.Listed] {
 // SaveRoutes brings the snapshot of the registered routes up to date, for a process that is about to take over.
 func (g *Gateway) SaveRoutes() {
 	if g.registered != nil {
-		g.registered.routes.Save()
+		g.registered.routes.HandOver()
+	}
+}
+
+// LeaveRoutes leaves that snapshot to the process that has taken over.
+func (g *Gateway) LeaveRoutes() {
+	if g.registered != nil {
+		g.registered.routes.HandedOver()
 	}
 }

@@ -95,3 +95,30 @@ func TestRestartFromSnapshot(t *testing.T) {
 	bus.register(app, "new.test")
 	r.expectRouted("new.test", "app")
 }
+
+func TestRetiredProcessLeavesTheSnapshot(t *testing.T) {
+	t.Parallel()
+	bus, data := newNATS(t), t.TempDir()
+	r := bus.router("", "data: %s", data)
+	r.LeaveRoutes()
+	bus.register(says(t, "app"), "app.test")
+	r.stop()
+	_, err := os.Stat(filepath.Join(data, "routes.snapshot"))
+	equal(t, "there is no snapshot", os.IsNotExist(err), true)
+}
+
+func TestSuccessorMissesNoMessage(t *testing.T) {
+	t.Parallel()
+	bus, data, app := newNATS(t), t.TempDir(), says(t, "app")
+	old := bus.router("", "data: %s", data)
+	bus.register(app, "gone.test kept.test")
+	old.SaveRoutes()
+	bus.register(app, "new.test")
+	bus.publish("router.unregister", registration(app, "gone.test"))
+	r := start(t, "nats: {servers: %s}\ndata: %s", bus, data)
+	for uri, want := range map[string]string{"new.test": "app", "kept.test": "app", "gone.test": unknownRoute} {
+		r.expectRouted(uri, want)
+	}
+	_, err := os.Stat(filepath.Join(data, "routes.snapshot.handover"))
+	equal(t, "the marker is gone", os.IsNotExist(err), true)
+}

@@ -8,9 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strconv"
 	"strings"
-	"time"
 
 	"graft/internal/message"
 	"graft/internal/upstream"
@@ -26,6 +24,7 @@ type routerError struct {
 const (
 	notCached       = "no-cache, no-store"
 	endpointFailure = "endpoint_failure"
+	headTooLarge    = "max-request-size-exceeded"
 )
 
 var (
@@ -99,23 +98,12 @@ func certificateRefused(err error) bool {
 
 func (x *exchange) refuseAsRouter(e routerError) {
 	reason := cmp.Or(routerReasons[e.status], http.StatusText(e.status))
-	text := fmt.Appendf(nil, "%d %s: %s\n", e.status, reason, e.text)
-	resp := &message.Response{Status: e.status, Reason: []byte(reason), Header: message.Header{
-		field("Date", time.Now().UTC().Format(http.TimeFormat)),
-		field("Content-Type", "text/plain; charset=utf-8"),
-		field("Content-Length", strconv.Itoa(len(text))),
-		field("X-Content-Type-Options", "nosniff"),
-		field(cfRouterError, e.code),
-		field(vcapRequestID, string(x.registered.requestID)),
-	}}
+	more := []message.Field{
+		field("X-Content-Type-Options", "nosniff"), field(cfRouterError, e.code), field(vcapRequestID, string(x.registered.requestID)),
+	}
 	if e.cacheControl != "" {
-		resp.Header = append(resp.Header, field("Cache-Control", e.cacheControl))
+		more = append(more, field("Cache-Control", e.cacheControl))
 	}
-	if x.request.IsHead() {
-		text = nil
-	}
-	resp.Length = int64(len(text))
-	x.client.Respond(resp, !x.upload.Read())
-	x.status, x.size, x.registered.routerError = e.status, resp.Length, e.code
-	x.whole = x.client.Write(text) == nil && x.client.End(nil) == nil
+	x.registered.routerError = e.code
+	x.respondOwn(e.status, reason, fmt.Appendf(nil, "%d %s: %s\n", e.status, reason, e.text), !x.upload.Read(), more)
 }

@@ -2,10 +2,7 @@ package gateway
 
 import (
 	"bytes"
-	"encoding/binary"
-	"encoding/hex"
 	"math/rand/v2"
-	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,6 +11,7 @@ import (
 
 	"graft/internal/message"
 	"graft/internal/registry"
+	"graft/internal/trace"
 	"graft/internal/upstream"
 )
 
@@ -38,9 +36,12 @@ type registeredCall struct {
 
 	exchange *exchange
 	route    *registry.Route
-	members  []*registry.Endpoint // of the call's group
-	stuckTo  []byte               // the instance that a sticky request asks for
-	fields   int                  // where the endpoint's three fields are in the request
+	members  []*registry.Endpoint // of the call's group, unless brief stands for the route's one
+	pool     *target
+	stuckTo  []byte // the instance that a sticky request asks for
+	fields   int    // where the endpoint's three fields are in the request
+
+	brief registry.Brief
 
 	idRoom    [36]byte
 	startRoom [20]byte
@@ -49,12 +50,17 @@ type registeredCall struct {
 // serveRegistered answers a request from the registered routes, and reports whether it did. It is called when no route
 // with a host took the request; fallback says that one without a host would.
 func (x *exchange) serveRegistered(fallback bool) bool {
-	c, route := &x.registered, x.lookUpRegistered()
+	c := &x.registered
+	c.pool = x.gateway.registered.target.Load()
+	route := x.gateway.registered.routes.Find(x.request.Host, x.rawPath, c.pool.Pool, &c.brief)
+	if refused := x.refusedInEffect(x.request.Host, 0); refused != nil {
+		route, c.brief.Group = refused, nil
+	}
 	if route == nil && (fallback || x.plan.Table.Allowed(x.request.Host, &x.path) != "") {
 		return false
 	}
 	x.route, c.exchange, c.route = nil, x, route
-	c.requestID = newUUID(&c.idRoom)
+	c.requestID = trace.AppendRequestID(c.idRoom[:0])
 	pin, invalid := readPin(x.request.Header)
 	switch {
 	case route == nil && x.namesNoHost():
@@ -63,36 +69,12 @@ func (x *exchange) serveRegistered(fallback bool) bool {
 		x.refuseAsRouter(*invalid)
 	case route == nil:
 		x.refuseAsRouter(x.unknownRoute(pin))
-	case route.Refused:
+	case c.brief.Group == nil && route.Refused:
 		x.refuseAsRouter(unprotected(x.request.Upgrade))
 	default:
 		x.callRegistered(pin)
 	}
 	return true
-}
-
-// lookUpRegistered matches the path as it was sent. An application may read /a/../admin or /%61dmin as /admin, so a
-// refused route also takes whatever matches it once the path is normalised.
-func (x *exchange) lookUpRegistered() *registry.Route {
-	routes := x.gateway.registered.routes
-	route := routes.Lookup(x.request.Host, x.rawPath)
-	if !routes.HasRefused() || x.path.Len() == 0 {
-		return route
-	}
-	x.stripped = x.stripped[:0] // free until the request is rewritten
-	for i := range x.path.Len() {
-		x.stripped = append(append(x.stripped, '/'), x.path.Segment(i)...)
-	}
-	if bytes.Equal(x.stripped, bytes.TrimSuffix(x.rawPath, []byte("/"))) {
-		return route
-	}
-	escaped := (&url.URL{Path: string(x.stripped)}).EscapedPath()
-	for _, path := range [][]byte{x.stripped, []byte(escaped)} {
-		if other := routes.Lookup(x.request.Host, path); other != nil && other.Refused {
-			return other
-		}
-	}
-	return route
 }
 
 // namesNoHost reports whether the Host is missing, or is the client's own address, which some load balancers fill in.
@@ -102,13 +84,16 @@ func (x *exchange) namesNoHost() bool {
 }
 
 func (x *exchange) callRegistered(pin *pin) {
-	c, t := &x.registered, x.gateway.registered.target.Load()
+	c, t := &x.registered, x.registered.pool
 	x.options = upstream.Options{
 		Timeout: x.plan.Timeouts.Upstream, Harmless: x.harmless(), Interim: x.client, Attempts: x.plan.NATS.Attempts, Observer: c,
 	}
-	if pin == nil {
+	switch {
+	case pin == nil && c.brief.Group != nil:
+		x.options.Group = c.brief.Group
+	case pin == nil:
 		c.members, x.options.Group = c.route.Endpoints, c.route.Group(t.Pool)
-	} else {
+	default:
 		var addresses []upstream.Address
 		for i, e := range c.route.Endpoints {
 			if pin.takes(e) {
@@ -162,8 +147,13 @@ func (x *exchange) addRouterFields() {
 
 // Trying implements upstream.Observer.
 func (c *registeredCall) Trying(member int) {
-	e, fields := c.members[member], c.exchange.request.Header[c.fields:]
-	c.app, c.index, c.instance = readOnly(e.App()), readOnly(e.Index()), readOnly(e.Instance())
+	if c.members == nil {
+		c.app, c.index, c.instance = c.brief.App, c.brief.Index, c.brief.Instance
+	} else {
+		e := c.members[member]
+		c.app, c.index, c.instance = readOnly(e.App()), readOnly(e.Index()), readOnly(e.Instance())
+	}
+	fields := c.exchange.request.Header[c.fields:]
 	fields[0].Value, fields[1].Value, fields[2].Value = c.app, c.index, c.instance
 	if len(c.instance) == 0 {
 		_, fields[2].Value, _ = bytes.Cut(readOnly(c.exchange.call.Server()), []byte("://"))
@@ -173,7 +163,11 @@ func (c *registeredCall) Trying(member int) {
 // Failed implements upstream.Observer. A TLS endpoint does not expire, so it goes as soon as it is not there, or is
 // someone else.
 func (c *registeredCall) Failed(member int, f *upstream.Failure) {
-	if e := c.members[member]; e.TLS() && f.Fault == upstream.Unreachable {
+	members := c.members
+	if members == nil {
+		members = c.route.Endpoints
+	}
+	if e := members[member]; e.TLS() && f.Fault == upstream.Unreachable {
 		c.exchange.gateway.registered.routes.Evict(c.route, e)
 	}
 }
@@ -209,18 +203,6 @@ func (p *pin) takes(e *registry.Endpoint) bool {
 		guid = e.Process()
 	}
 	return guid == p.guid && (p.index == "" || p.index == e.Index())
-}
-
-// newUUID writes a random UUID (RFC 9562, section 5.4).
-func newUUID(room *[36]byte) []byte {
-	var id [16]byte
-	binary.BigEndian.PutUint64(id[:], rand.Uint64()&^0xf000|0x4000)
-	binary.BigEndian.PutUint64(id[8:], rand.Uint64()>>2|1<<63)
-	text := hex.AppendEncode(room[:0], id[:4])
-	for _, part := range [...][]byte{id[4:6], id[6:8], id[8:10], id[10:]} {
-		text = hex.AppendEncode(append(text, '-'), part)
-	}
-	return text
 }
 
 // readOnly returns a string's own bytes, to save a copy for each request. Nothing writes into a field's name or value.

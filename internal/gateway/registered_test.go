@@ -261,3 +261,7 @@ func TestStickyCookies(t *testing.T) {
 	equal(t, "moved", added(), "__VCAP_ID__=i0; Path=/Shop; HttpOnly; Secure")
 	equal(t, "reloading another server fails", r.Reload(r.parse("nats: {servers: %s}", strings.TrimPrefix(dead(t), "http://"))) != nil, true)
 }
+
+func TestOversizedHeadHasRoutersError(t *testing.T) {
+	newNATS(t).router("", "").expectRouted("app.test", "431 max-request-size-exceeded", "Cookie", strings.Repeat("x", 200<<10))
+}

@@ -114,3 +114,80 @@ func TestNATSCredentials(t *testing.T) {
 		equal(t, "the log has a password", strings.Contains(r.log.String(), "hunter"), false)
 	}
 }
+
+func TestEndpointsThatDeclineHTTP2(t *testing.T) {
+	t.Parallel()
+	bus, file := newNATS(t), instanceCertificate(t, "one")
+	r := bus.router("endpoints: {attempts: 1, tls: {ca: %s}}", "", file)
+	certificate, err := tls.LoadX509KeyPair(file, file)
+	must(t, err)
+	const endpoints = 8
+	for range endpoints {
+		s := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			_, _ = io.Copy(w, io.MultiReader(strings.NewReader(req.Proto), req.Body))
+		}))
+		s.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+		s.StartTLS()
+		t.Cleanup(s.Close)
+		bus.register(s.URL, "127.0.0.1", `"server_cert_domain_san":"one","protocol":"http2"`)
+	}
+	for range endpoints + 1 {
+		_, text := r.do("POST", "/", " body")
+		equal(t, "answer", text, "HTTP/1.1 body")
+	}
+	equal(t, "endpoints left", len(r.listed("127.0.0.1")), endpoints)
+}
+
+// clearInstance returns a server of HTTP/1 and h2c that reads the request, and says its protocol, host and instance.
+func clearInstance(t *testing.T) string {
+	s := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		_, _ = io.Copy(io.Discard, req.Body)
+		_, _ = io.WriteString(w, req.Proto+" "+req.Host+" "+req.Header.Get("X-CF-InstanceID"))
+	}))
+	s.Config.Protocols = new(http.Protocols)
+	s.Config.Protocols.SetHTTP1(true)
+	s.Config.Protocols.SetUnencryptedHTTP2(true)
+	s.Start()
+	t.Cleanup(s.Close)
+	return s.URL
+}
+
+func TestEndpointsInClearHTTP2(t *testing.T) {
+	t.Parallel()
+	bus, app := newNATS(t), clearInstance(t)
+	r := bus.router("endpoints: {h2c: true}", "upstreams: {u: {registered: two.test}}\nroutes: [{host: via.test, to: u}]")
+	bus.register(dead(t), "two.test", `"protocol":"http2"`, appInstance(0))
+	bus.register(app, "two.test", `"protocol":"http2"`, appInstance(1))
+	bus.register(app, "one.test", appInstance(2))
+	for uri, want := range map[string]string{
+		"two.test": "HTTP/2.0 two.test i1", "one.test": "HTTP/1.1 one.test i2", "via.test": "HTTP/2.0 via.test ",
+	} {
+		r.expectRouted(uri, want)
+	}
+	r.expectRouted("two.test", "HTTP/1.1 two.test i1", "Connection", "Upgrade", "Upgrade", "websocket")
+}
+
+func TestNATSRefusalsAreExplained(t *testing.T) {
+	t.Setenv("NATS_TOKEN", "hunter2")
+	rules := filepath.Join(t.TempDir(), "nats.conf")
+	must(t, os.WriteFile(rules, []byte(`authorization {users: [{user: all, password: p},
+		{user: deaf, password: p, permissions: {subscribe: {deny: ">"}}}, {user: mute, password: p, permissions: {publish: {deny: ">"}}}]}`), 0o600))
+	users, token := newGuardedNATS(t, []string{"-c", rules}, nats.UserInfo("all", "p")), newGuardedNATS(t, []string{"--auth", "hunter2"}, nats.Token("hunter2"))
+	file := instanceCertificate(t, "nats")
+	secure := newGuardedNATS(t, []string{"--tls", "--tlscert", file, "--tlskey", file}, nats.RootCAs(file))
+	const connected = "connected to NATS"
+	for keys, want := range map[string]string{
+		"servers: 'deaf:p@127.0.0.1:" + users.port + "'":                                             "Permissions Violation for Subscription",
+		"servers: 'mute:p@127.0.0.1:" + users.port + "'":                                             connected,
+		"servers: 'tls://all:p@127.0.0.1:" + users.port + "'":                                        "does not offer TLS",
+		"servers: 'hunter2@127.0.0.1:" + token.port + "'":                                            connected,
+		"token_env: NATS_TOKEN, servers: [" + dead(t)[len("http://"):] + ", " + token.String() + "]": connected,
+		"servers: " + secure.String():                                                                "certificate",
+		"servers: " + secure.String() + ", tls: {ca: " + file + "}":                                  connected,
+	} {
+		r := start(t, "nats: {%s}", keys)
+		r.awaitLog(want)
+		equal(t, keys+": connected", strings.Contains(r.log.String(), connected), want == connected)
+		r.stop()
+	}
+}

@@ -8,11 +8,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"graft/internal/upstream"
 )
 
 const (
@@ -125,10 +128,28 @@ func BenchmarkLookup(b *testing.B) {
 	for i := range manyRoutes {
 		table.register(platformMessage(i))
 	}
-	host, path := []byte("app-77777.apps.example.com"), []byte("/users/17/orders")
+	var host []byte
+	var brief Brief
+	pool, path, pick := upstream.NewPool(upstream.Settings{}), []byte("/users/17/orders"), 0
 	for b.Loop() {
-		if table.Lookup(host, path) == nil {
+		pick = (pick + 61803) % manyRoutes
+		host = append(strconv.AppendInt(append(host[:0], "app-"...), int64(pick), 10), ".apps.example.com"...)
+		if table.Find(host, path, pool, &brief) == nil {
 			b.Fatal("no route")
 		}
 	}
+}
+
+func BenchmarkSave(b *testing.B) {
+	table := newTable(b)
+	for i := range manyRoutes {
+		table.register(platformMessage(i))
+	}
+	cpu := cpuTime()
+	for b.Loop() {
+		if table.touch(); table.save() != nil {
+			b.Fatal("not saved")
+		}
+	}
+	b.ReportMetric(float64(cpuTime()-cpu)/1e6/float64(b.N), "CPU-ms/op")
 }

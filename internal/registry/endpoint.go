@@ -2,7 +2,6 @@ package registry
 
 import (
 	"encoding/binary"
-	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -23,6 +22,7 @@ type Endpoint struct {
 	payload uint64 // hash of the message that refreshes it
 	terms   uint64 // hash of that message's URIs and balancing
 	seen    time.Duration
+	unheard bool // it is known only from the snapshot
 }
 
 const (
@@ -54,7 +54,9 @@ var usualTags = []string{
 	"process_id", "process_instance_id", "process_type", "source_id", "space_id", "space_name",
 }
 
-func (m *registration) pack() string {
+func (m *registration) pack() string { return m.packAfter("") }
+
+func (m *registration) packAfter(prefix string) string {
 	var flags byte
 	if m.tls {
 		flags |= flagTLS
@@ -62,22 +64,22 @@ func (m *registration) pack() string {
 	if m.http2 {
 		flags |= flagHTTP2
 	}
-	b := binary.BigEndian.AppendUint16(make([]byte, 0, 1024), m.port)
+	b := binary.BigEndian.AppendUint16(append(make([]byte, 0, 1024), prefix...), m.port)
 	b = binary.BigEndian.AppendUint32(append(b, flags), m.threshold)
 	for _, text := range m.fields {
 		b = append(append(b, byte(len(text))), text...)
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.tags)) {
-		if i := slices.Index(usualTags, name); i >= 0 {
+	for _, tag := range m.tags {
+		if i := slices.Index(usualTags, tag.name); i >= 0 {
 			b = append(b, byte(i+1))
 		} else {
-			b = append(b, name...)
+			b = append(b, tag.name...)
 		}
 		// Several tags repeat a field's id, and are packed as that field's number, plus one.
-		if i := slices.Index(m.fields[:], m.tags[name]); i >= 0 {
+		if i := slices.Index(m.fields[:], tag.text); i >= 0 {
 			b = append(b, 0, byte(i+1), 0)
 		} else {
-			b = append(append(append(b, 0), m.tags[name]...), 0)
+			b = append(append(append(b, 0), tag.text...), 0)
 		}
 	}
 	return string(b)
@@ -148,8 +150,8 @@ func (e *Endpoint) threshold(longest time.Duration) time.Duration {
 }
 
 // ages reports whether silence removes it. A TLS endpoint proves who it is on each connection, so it stays until it
-// fails to. A refused one is never put to that proof.
-func (e *Endpoint) ages() bool { return !e.TLS() || e.refused() }
+// fails to. A refused one is never put to that proof, and an unheard one may have been unregistered while nothing listened.
+func (e *Endpoint) ages() bool { return !e.TLS() || e.refused() || e.unheard }
 
 func (e *Endpoint) tags() map[string]string {
 	var tags map[string]string

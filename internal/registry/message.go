@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unsafe"
 )
 
 // Limits on one message. One that passes them is malformed.
@@ -31,101 +31,99 @@ const (
 
 var balancings = [...]string{roundRobin: "round-robin", leastConnections: "least-connection"}
 
-// registration is a register or unregister message.
+// registration is a register or unregister message. Its fields and tags lie in the payload, and its uris do not.
 type registration struct {
 	uris       []string // as keys: sorted, and each once
 	fields     [fieldCount]string
-	tags       map[string]string
+	tags       []tag // by name
 	port       uint16
 	tls, http2 bool
 	threshold  uint32 // seconds; 0 leaves it to the router
 	balancing  balancing
 }
 
+type tag struct{ name, text string }
+
 var textFields = map[string]int{
 	"app": fieldApp, "private_instance_index": fieldIndex, "private_instance_id": fieldInstance, "host": fieldHost,
 	"server_cert_domain_san": fieldName, "availability_zone": fieldZone, "isolation_segment": fieldSegment,
 }
 
-// readMessage takes a number for a string and a string for a number, and null for any field.
-func readMessage(payload []byte) (*registration, error) {
+// read takes a number for a string and a string for a number, and null for any field.
+func (m *registration) read(payload []byte) error {
 	if len(payload) > MaxMessage {
-		return nil, fmt.Errorf("it is larger than %d KB", MaxMessage>>10)
+		return fmt.Errorf("it is larger than %d KB", MaxMessage>>10)
 	}
-	var object map[string]json.RawMessage
-	if err := json.Unmarshal(payload, &object); err != nil {
-		return nil, errors.New("it is not a JSON object")
+	object := value(strings.Trim(unsafe.String(unsafe.SliceData(payload), len(payload)), jsonSpace))
+	if !json.Valid(payload) || object[0] != '{' {
+		return errors.New("it is not a JSON object")
 	}
-	m := new(registration)
+	*m = registration{uris: m.uris[:0], tags: m.tags[:0]}
 	var port, tlsPort, threshold int64
-	for name, value := range object {
+	for name, v := range object.members() {
 		var err error
 		switch name = strings.ToLower(name); name {
 		case "port":
-			port, err = readNumber(value, 0, math.MaxUint16)
+			port, err = readNumber(v, 0, math.MaxUint16)
 		case "tls_port":
-			tlsPort, err = readNumber(value, 0, math.MaxUint16)
+			tlsPort, err = readNumber(v, 0, math.MaxUint16)
 		case "stale_threshold_in_seconds":
-			threshold, err = readNumber(value, math.MinInt64, math.MaxInt64)
+			threshold, err = readNumber(v, math.MinInt64, math.MaxInt64)
 		case "protocol":
 			var protocol string
-			protocol, err = readText(value)
+			protocol, err = readText(v)
 			m.http2 = strings.EqualFold(protocol, "http2")
 		case "uris":
-			m.uris, err = readURIs(value)
+			err = m.readURIs(v)
 		case "tags":
-			m.tags = readTags(value)
+			m.readTags(v)
 		case "options":
-			m.readOptions(value)
+			m.readOptions(v)
 		default:
 			if field, ok := textFields[name]; ok {
-				m.fields[field], err = readText(value)
+				m.fields[field], err = readText(v)
 			} else {
-				m.mindProtection(name, value)
+				m.mindProtection(name, v)
 			}
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	m.port, m.tls, m.threshold = uint16(cmp.Or(tlsPort, port)), tlsPort != 0, uint32(min(max(threshold, 0), math.MaxUint32))
 	m.fields[fieldHost] = strings.Trim(m.fields[fieldHost], "[]")
-	if process := m.tags["process_id"]; len(process) <= maxField {
-		m.fields[fieldProcess] = process
+	for _, tag := range m.tags {
+		if tag.name == "process_id" && len(tag.text) <= maxField {
+			m.fields[fieldProcess] = tag.text
+		}
 	}
 	switch {
 	case len(m.uris) == 0:
-		return nil, errors.New("it has no uris")
+		return errors.New("it has no uris")
 	case m.port == 0:
-		return nil, fmt.Errorf("it has no port for %q", m.uris[0])
+		return fmt.Errorf("it has no port for %q", m.uris[0])
 	case !isHost(m.fields[fieldHost]):
-		return nil, fmt.Errorf("host %q, for %q, is neither a name nor an IP address", m.fields[fieldHost], m.uris[0])
+		return fmt.Errorf("host %q, for %q, is neither a name nor an IP address", m.fields[fieldHost], m.uris[0])
 	}
-	return m, nil
+	return nil
 }
 
 // readScalar returns a string's content, or a number or boolean as it was written.
-func readScalar(value json.RawMessage) (text string, err error) {
-	switch value[0] {
+func readScalar(v value) (string, error) {
+	switch v[0] {
 	case 'n':
+		return "", nil
 	case '{', '[':
-		err = errors.New("it is neither a string nor a number")
+		return "", errors.New("it is neither a string nor a number")
 	case '"':
-		if bytes.IndexByte(value, '\\') < 0 {
-			return string(value[1 : len(value)-1]), nil
-		}
-		var unescaped string
-		err = json.Unmarshal(value, &unescaped)
-		text = unescaped
-	default:
-		text = string(value)
+		return v.unquoted(), nil
 	}
-	return text, err
+	return string(v), nil
 }
 
 // readText returns a value that is safe in a header.
-func readText(value json.RawMessage) (string, error) {
-	text, err := readScalar(value)
+func readText(v value) (string, error) {
+	text, err := readScalar(v)
 	if len(text) > maxField || hasControl(text) {
 		return "", fmt.Errorf("it has a control character, or more than %d bytes", maxField)
 	}
@@ -136,8 +134,8 @@ func hasControl(text string) bool {
 	return strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r == 0x7f })
 }
 
-func readNumber(value json.RawMessage, least, most float64) (int64, error) {
-	text, err := readText(value)
+func readNumber(v value, least, most float64) (int64, error) {
+	text, err := readText(v)
 	if text == "" {
 		return 0, err
 	}
@@ -148,21 +146,25 @@ func readNumber(value json.RawMessage, least, most float64) (int64, error) {
 	return int64(min(n, math.MaxUint32)), nil
 }
 
-func readURIs(value json.RawMessage) ([]string, error) {
-	var uris []string
-	if json.Unmarshal(value, &uris) != nil {
-		if uris = make([]string, 1); json.Unmarshal(value, &uris[0]) != nil {
-			return nil, errors.New("it is not a list of strings")
-		}
+// readURIs takes one string for a list of one.
+func (m *registration) readURIs(v value) error {
+	if v[0] != '[' {
+		v = "[" + v + "]"
 	}
-	for i, uri := range uris {
-		var err error
-		if uris[i], err = Key(uri); err != nil {
-			return nil, err
+	m.uris = m.uris[:0]
+	for uri := range v.elements() {
+		if uri[0] != '"' {
+			return errors.New("it is not a list of strings")
 		}
+		key, err := Key(uri.unquoted())
+		if err != nil {
+			return err
+		}
+		m.uris = append(m.uris, strings.Clone(key))
 	}
-	slices.Sort(uris)
-	return slices.Compact(uris), nil
+	slices.Sort(m.uris)
+	m.uris = slices.Compact(m.uris)
+	return nil
 }
 
 // Key returns the form in which a URI, HOST[/PATH], is kept and looked up.
@@ -193,27 +195,29 @@ func isHost(host string) bool {
 }
 
 // readTags leaves out what it cannot read, as no tag is worth a route.
-func readTags(value json.RawMessage) map[string]string {
-	var object map[string]json.RawMessage
-	_ = json.Unmarshal(value, &object)
-	tags := make(map[string]string, len(object))
-	for name, value := range object {
-		if text, err := readScalar(value); err == nil && !hasControl(name) && !hasControl(text) {
-			tags[name] = text
+func (m *registration) readTags(v value) {
+	if v[0] != '{' {
+		return
+	}
+	for name, v := range v.members() {
+		if text, err := readScalar(v); err == nil && !hasControl(name) && !hasControl(text) {
+			m.tags = append(m.tags, tag{name, text})
 		}
 	}
-	return tags
+	slices.SortStableFunc(m.tags, func(a, b tag) int { return strings.Compare(a.name, b.name) })
 }
 
-func (m *registration) readOptions(value json.RawMessage) {
-	var object map[string]json.RawMessage
-	if json.Unmarshal(value, &object) != nil && asks(value) {
-		m.refuse("options") // what cannot be read may be protection
+func (m *registration) readOptions(v value) {
+	if v[0] != '{' {
+		if asks(v) {
+			m.refuse("options") // what cannot be read may be protection
+		}
+		return
 	}
-	for name, value := range object {
+	for name, v := range v.members() {
 		if name = strings.ToLower(name); name != "loadbalancing" {
-			m.mindProtection("options."+name, value)
-		} else if text, _ := readText(value); text != "" {
+			m.mindProtection("options."+name, v)
+		} else if text, _ := readText(v); text != "" {
 			m.balancing = balancing(max(slices.Index(balancings[:], text), 0))
 		}
 	}
@@ -226,9 +230,9 @@ var protections = []string{
 	"acl", "rbac", "jwt", "oidc", "secur", "protect", "restrict", "require", "enforce", "whitelist", "blacklist", "blocklist",
 }
 
-func (m *registration) mindProtection(name string, value json.RawMessage) {
+func (m *registration) mindProtection(name string, v value) {
 	plain := strings.ReplaceAll(name, "-", "_")
-	if slices.ContainsFunc(protections, func(part string) bool { return strings.Contains(plain, part) }) && asks(value) {
+	if slices.ContainsFunc(protections, func(part string) bool { return strings.Contains(plain, part) }) && asks(v) {
 		m.refuse(name)
 	}
 }
@@ -240,8 +244,8 @@ func (m *registration) refuse(field string) {
 }
 
 // asks reports whether a value is more than what an encoder writes for a field that was not set.
-func asks(value json.RawMessage) bool {
-	switch string(bytes.Join(bytes.Fields(value), nil)) {
+func asks(v value) bool {
+	switch strings.Join(strings.Fields(string(v)), "") {
 	case "null", `""`, "false", "0", "[]", "{}":
 		return false
 	}

@@ -1,8 +1,8 @@
 // Package registry keeps the routes that are announced on NATS in the protocol of Cloud Foundry's Gorouter.
 //
-// Messages arrive from the bus (bus.go), are read (message.go) and change the table (table.go), in which requests look
+// Messages arrive from NATS (bus.go, session.go, frames.go), are read (message.go) and change the table (table.go), in which requests look
 // up their route (route.go). Housekeeping, here, prunes what is no longer refreshed and writes the snapshot
-// (snapshot.go) from which the next process starts.
+// (snapshot.go) from which the next process starts (handover.go).
 package registry
 
 import (
@@ -55,11 +55,16 @@ type Stats struct {
 type Registry struct {
 	table
 	log *slog.Logger
-	bus bus
+	// session is nil while NATS is not connected.
+	session atomic.Pointer[session]
 
 	// missed means that refreshes may have been lost since the last pruning.
 	missed atomic.Bool
 	saving sync.Mutex
+	// handing means that a successor may be waiting for the snapshot, and left that it has it.
+	handing, left atomic.Bool
+	// restored is closed once messages may change the table.
+	restored chan struct{}
 
 	stop    chan struct{}
 	running sync.WaitGroup
@@ -67,14 +72,16 @@ type Registry struct {
 
 // Start restores the snapshot and returns. It connects in the background, and never gives up.
 func Start(s Settings, log *slog.Logger) *Registry {
-	r := &Registry{log: log, stop: make(chan struct{})}
+	r := &Registry{log: log, stop: make(chan struct{}), restored: make(chan struct{})}
 	r.init(s)
+	r.running.Go(r.stayConnected)
+	r.awaitPredecessor()
 	if err := r.restore(); err != nil {
 		log.Warn("the snapshot of registered routes was not used", "file", s.Snapshot, "error", err)
 	} else if n := r.Stats().Routes; n > 0 {
 		log.Info("registered routes were restored", "routes", n)
 	}
-	r.running.Go(r.stayConnected)
+	close(r.restored)
 	r.running.Go(r.keepHouse)
 	return r
 }
@@ -84,13 +91,22 @@ func (r *Registry) Stop() {
 	close(r.stop)
 	r.running.Wait()
 	r.report()
-	r.Save()
+	r.endHandOver()
+	r.saveAll()
 }
 
-// Save brings the snapshot up to date now, and logs a failure.
-func (r *Registry) Save() {
+// saveAll brings the snapshot up to date now, and logs a failure.
+func (r *Registry) saveAll() {
+	r.touch()
+	r.saveChanges()
+}
+
+func (r *Registry) saveChanges() {
 	r.saving.Lock()
 	defer r.saving.Unlock()
+	if r.left.Load() {
+		return
+	}
 	if r.missed.Load() { // the next process must not count the outage against the endpoints either
 		r.freshen()
 	}
@@ -104,7 +120,7 @@ func (r *Registry) Stats() Stats {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	stats := r.stats
-	stats.Routes, stats.Connected = len(r.routes), r.bus.connected.Load()
+	stats.Routes, stats.Connected = r.routes.count(), r.connected()
 	return stats
 }
 
@@ -131,7 +147,7 @@ func (r *Registry) keepHouse() {
 		}
 		if now-saved >= r.snapshotPause(size) {
 			saved = now
-			r.Save()
+			r.saveChanges()
 		}
 	}
 }
@@ -140,7 +156,7 @@ func (r *Registry) keepHouse() {
 // endpoint's own, and not that of a server that hangs or a link that has failed unnoticed.
 func (r *Registry) pruneIfHeard(now time.Duration) bool {
 	switch {
-	case !r.bus.connected.Load(), !r.missed.Load() && !r.pruneDue(now):
+	case !r.connected(), !r.missed.Load() && !r.pruneDue(now):
 		return false
 	case !r.caughtUp():
 		r.missed.Store(true)

@@ -22,12 +22,10 @@ type Route struct {
 	h2c       bool
 	// These are made on first use, since most routes of a large table see no request.
 	addresses atomic.Pointer[[]upstream.Address]
-	group     atomic.Pointer[pooled]
-}
+	group     atomic.Pointer[upstream.Group]
 
-type pooled struct {
-	pool  *upstream.Pool
-	group *upstream.Group
+	place int          // in the index's list, which alone reads and changes it
+	only  [1]*Endpoint // holds Endpoints if there is one, which saves an allocation
 }
 
 // Path returns the route's context path, or "/".
@@ -46,12 +44,8 @@ func (r *Route) Addresses() []upstream.Address {
 	if r.addresses.Load() == nil {
 		var addresses []upstream.Address
 		for _, e := range r.Endpoints {
-			a := upstream.Address{Host: e.field(fieldHost), Port: e.port(), TLS: e.TLS(), HTTP2: e.http2() && (e.TLS() || r.h2c)}
-			if a.TLS {
-				a.Name = e.field(fieldName)
-			}
 			if !r.Refused {
-				addresses = append(addresses, a)
+				addresses = append(addresses, e.server(r.h2c))
 			}
 		}
 		r.addresses.CompareAndSwap(nil, &addresses)
@@ -59,14 +53,22 @@ func (r *Route) Addresses() []upstream.Address {
 	return *r.addresses.Load()
 }
 
+func (e *Endpoint) server(h2c bool) upstream.Address {
+	a := upstream.Address{Host: e.field(fieldHost), Port: e.port(), TLS: e.TLS(), HTTP2: e.http2() && (e.TLS() || h2c)}
+	if a.TLS {
+		a.Name = e.field(fieldName)
+	}
+	return a
+}
+
 // Group returns the endpoints, in their order, as members of a pool.
 func (r *Route) Group(pool *upstream.Pool) *upstream.Group {
-	p := r.group.Load()
-	if p == nil || p.pool != pool {
-		p = &pooled{pool, pool.NewGroup(r.Addresses(), r.LeastConnections())}
-		r.group.Store(p)
+	g := r.group.Load()
+	if !g.Of(pool) {
+		g = pool.NewGroup(r.Addresses(), r.LeastConnections())
+		r.group.Store(g)
 	}
-	return p.group
+	return g
 }
 
 // find returns the place of the endpoint that has e's address, or -1.
@@ -77,7 +79,10 @@ const maxHost = 256
 
 // Lookup returns the route for a request's Host and path, or nil. The host decides first: itself, and then wildcards
 // from the longest. Within a host, the longest path by whole segments wins. It does not allocate.
-func (t *table) Lookup(host, path []byte) *Route {
+func (t *table) Lookup(host, path []byte) *Route { return t.Find(host, path, nil, nil) }
+
+// Find is Lookup that also fills in an empty Brief, for a pool that has no Source, if the route has one. b may be nil.
+func (t *table) Find(host, path []byte, pool *upstream.Pool, b *Brief) *Route {
 	if colon := bytes.LastIndexByte(host, ':'); colon > bytes.LastIndexByte(host, ']') {
 		host = host[:colon]
 	}
@@ -106,8 +111,12 @@ func (t *table) Lookup(host, path []byte) *Route {
 	}
 	for start, label := 0, 0; ; {
 		for end := len(key); end >= len(host); end = bytes.LastIndexByte(key[:end], '/') {
-			if r := t.routes[string(key[start:end])]; r != nil {
-				return r
+			if at, _, found := t.routes.search(key[start:end]); found {
+				s := &t.routes.slots[at]
+				if s.brief && b != nil {
+					s.tell(b, pool)
+				}
+				return s.route
 			} else if end == len(host) {
 				break
 			}
@@ -127,7 +136,7 @@ func (t *table) Lookup(host, path []byte) *Route {
 func (t *table) Exact(key string) *Route {
 	t.reading.RLock()
 	defer t.reading.RUnlock()
-	return t.routes[key]
+	return t.routes.get(key)
 }
 
 // Source returns the servers that are registered under exactly that key, for an upstream.
@@ -163,7 +172,7 @@ type Listed struct {
 // List yields each route's key and endpoints, in order of key. It holds no lock while it yields.
 func (t *table) List(yield func(string, []Listed) bool) {
 	t.writing.Lock()
-	routes := t.all()
+	routes := t.routes.all()
 	t.writing.Unlock()
 	slices.SortFunc(routes, func(a, b *Route) int { return strings.Compare(a.Key, b.Key) })
 	for _, r := range routes {

@@ -39,10 +39,14 @@ func (t *table) save() error {
 		t.writing.Unlock()
 		return nil
 	}
-	routes, seen := t.all(), make([]time.Duration, 0, t.stats.Endpoints)
+	now, routes, seen := t.now(), t.routes.all(), make([]time.Duration, 0, t.stats.Endpoints)
 	for _, r := range routes {
 		for _, e := range r.Endpoints {
-			seen = append(seen, e.seen)
+			if e.ages() {
+				seen = append(seen, e.seen)
+			} else {
+				seen = append(seen, now) // it is alive for as long as nothing is said of it
+			}
 		}
 	}
 	t.dirty = false
@@ -158,10 +162,11 @@ func (t *table) readSnapshot(r io.Reader) (records []record, _ error) {
 			return records, nil
 		}
 		age := wall.Sub(time.UnixMilli(int64(binary.BigEndian.Uint64(b[7:]))))
-		e := &Endpoint{packed: string(b[keyEnd:end]), seen: now - max(age, 0)}
+		text := string(b[headSize:end])
+		e := &Endpoint{packed: text[keyEnd-headSize:], seen: now - max(age, 0), unheard: true}
 		if !wellPacked(e.packed) || int(b[6]) >= len(balancings) {
 			return nil, errDamaged
 		}
-		records = append(records, record{string(b[headSize:keyEnd]), e, balancing(b[6])})
+		records = append(records, record{text[:keyEnd-headSize], e, balancing(b[6])})
 	}
 }

@@ -32,7 +32,7 @@ type table struct {
 
 	// reading is all that a request takes, and a writer holds it for one store. These change under both locks.
 	reading   sync.RWMutex
-	routes    map[string]*Route
+	routes    index
 	depth     int // the most segments that a path has had
 	wildcards int
 
@@ -48,12 +48,14 @@ type table struct {
 	bytes int
 	stats Stats
 
+	message registration // the last that was read
+
 	malformed, refused, dropped complaint
 }
 
 func (t *table) init(s Settings) {
 	t.settings, t.seed, t.epoch, t.due = s, maphash.MakeSeed(), time.Now(), never
-	t.routes, t.known = map[string]*Route{}, map[uint64]*Endpoint{}
+	t.routes, t.known = newIndex(t.seed, minIndex), map[uint64]*Endpoint{}
 }
 
 // now is the table's clock, which a change to the system's does not move.
@@ -78,9 +80,11 @@ func (t *table) register(payload []byte) {
 	t.stats.Registers++
 }
 
-// read returns nil for a message that is malformed, or is for other routers.
+// read returns nil for a message that is malformed, or is for other routers. The result lasts as long as the
+// payload does, and until the next call.
 func (t *table) read(payload []byte) *registration {
-	m, err := readMessage(payload)
+	m := &t.message
+	err := m.read(payload)
 	if err != nil {
 		t.stats.Malformed++
 		t.malformed.note(err)
@@ -93,8 +97,10 @@ func (t *table) read(payload []byte) *registration {
 }
 
 func (t *table) add(m *registration, hash uint64, now time.Duration) *Endpoint {
-	terms := maphash.String(t.seed, strings.Join(m.uris, "\n")+"\x00"+balancings[m.balancing])
-	e := &Endpoint{packed: m.pack(), payload: hash, terms: terms, seen: now}
+	terms := maphash.String(t.seed, strings.Join(m.uris, "\n")) + uint64(m.balancing)
+	text, first := m.packAfter(m.uris[0]), len(m.uris[0]) // one allocation for both
+	m.uris[0] = text[:first]
+	e := &Endpoint{packed: text[first:], payload: hash, terms: terms, seen: now}
 	if old := t.twin(m.uris[0], e); old != nil { // only the spelling or a timestamp differs
 		delete(t.known, old.payload)
 		old.payload, t.known[hash] = hash, old
@@ -120,7 +126,7 @@ func (t *table) add(m *registration, hash uint64, now time.Duration) *Endpoint {
 
 // twin returns the known endpoint that says all that e does, or nil.
 func (t *table) twin(key string, e *Endpoint) *Endpoint {
-	if r := t.routes[key]; r != nil {
+	if r := t.routes.get(key); r != nil {
 		if i := r.find(e); i >= 0 {
 			if old := r.Endpoints[i]; old.packed == e.packed && old.terms == e.terms && t.known[old.payload] == old {
 				return old
@@ -134,7 +140,7 @@ func (t *table) twin(key string, e *Endpoint) *Endpoint {
 func (t *table) put(key string, e *Endpoint, b balancing) bool {
 	var others []*Endpoint
 	place := -1
-	if r := t.routes[key]; r != nil {
+	if r := t.routes.get(key); r != nil {
 		others, place = r.Endpoints, r.find(e)
 		if b == unsaid {
 			b = r.balancing
@@ -187,7 +193,7 @@ func (t *table) remove(r *Route, gone func(*Endpoint) bool) int {
 		t.stats.Endpoints--
 		t.bytes -= len(r.Key) + len(e.packed)
 	}
-	t.publish(r.Key, kept, r.balancing)
+	t.publish(strings.Clone(r.Key), kept, r.balancing) // the key may share its memory with one that has gone
 	return len(r.Endpoints) - len(kept)
 }
 
@@ -195,21 +201,29 @@ func (t *table) remove(r *Route, gone func(*Endpoint) bool) int {
 func (t *table) publish(key string, endpoints []*Endpoint, b balancing) {
 	r := &Route{Key: key, Endpoints: endpoints, balancing: b, h2c: t.settings.H2C}
 	r.Refused = slices.ContainsFunc(endpoints, (*Endpoint).refused)
-	old, wildcard := t.routes[key], 0
+	if len(endpoints) == 1 {
+		r.only[0], r.Endpoints = endpoints[0], r.only[:]
+	}
+	old, wildcard := t.routes.get(key), 0
 	if strings.HasPrefix(key, "*.") {
 		wildcard = 1
 	}
 	if r.Refused {
 		t.refusals.Add(1)
 	}
+	routes := t.routes
+	if old == nil && routes.full() {
+		routes = routes.grown()
+	}
 	t.reading.Lock()
-	if old != nil {
+	if t.routes = routes; old != nil {
 		t.wildcards -= wildcard
 	}
 	if len(endpoints) == 0 {
-		delete(t.routes, key)
+		t.routes.delete(key)
 	} else {
-		t.routes[key], t.depth, t.wildcards = r, max(t.depth, strings.Count(key, "/")), t.wildcards+wildcard
+		t.routes.set(r)
+		t.depth, t.wildcards = max(t.depth, strings.Count(key, "/")), t.wildcards+wildcard
 	}
 	t.reading.Unlock()
 	if old != nil && old.Refused {
@@ -225,7 +239,7 @@ func (t *table) unregister(payload []byte) {
 		t.stats.Unregisters++
 		e := &Endpoint{packed: m.pack()}
 		for _, key := range m.uris {
-			t.remove(t.routes[key], e.sameAddress)
+			t.remove(t.routes.get(key), e.sameAddress)
 		}
 	}
 }
@@ -234,7 +248,7 @@ func (t *table) unregister(payload []byte) {
 func (t *table) Evict(r *Route, e *Endpoint) {
 	t.writing.Lock()
 	defer t.writing.Unlock()
-	t.stats.Pruned += uint64(t.remove(t.routes[r.Key], func(other *Endpoint) bool { return other == e }))
+	t.stats.Pruned += uint64(t.remove(t.routes.get(r.Key), func(other *Endpoint) bool { return other == e }))
 }
 
 func (t *table) deadline(e *Endpoint) time.Duration {
@@ -263,7 +277,7 @@ func (t *table) prune(by time.Duration) {
 		}
 		return deadline <= by
 	}
-	for _, r := range t.routes {
+	for _, r := range t.routes.all() {
 		t.stats.Pruned += uint64(t.remove(r, expired))
 	}
 }
@@ -273,19 +287,17 @@ func (t *table) freshen() {
 	now := t.now()
 	t.writing.Lock()
 	defer t.writing.Unlock()
-	for _, r := range t.routes {
+	for _, r := range t.routes.all() {
 		for _, e := range r.Endpoints {
 			e.seen = now
 		}
 	}
-	t.dirty = t.dirty || len(t.routes) > 0
+	t.dirty = t.dirty || t.routes.count() > 0
 }
 
-// all needs the writing lock.
-func (t *table) all() []*Route {
-	routes := make([]*Route, 0, len(t.routes))
-	for _, r := range t.routes {
-		routes = append(routes, r)
-	}
-	return routes
+// touch has the snapshot written even if no message has come, since it dates the endpoints that do not age.
+func (t *table) touch() {
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	t.dirty = t.dirty || t.routes.count() > 0
 }

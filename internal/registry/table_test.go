@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 )
 
 func newTable(t testing.TB) *table {
@@ -105,7 +107,7 @@ func TestRepeatedMessage(t *testing.T) {
 	equal(t, "after eviction", ports(table, "b"), "1")
 	equal(t, "allocations a refresh", testing.AllocsPerRun(10, func() { table.register(both) }), 0.0)
 	table.unregister(both)
-	equal(t, "what is left", []int{len(table.routes), len(table.known), table.bytes, table.stats.Endpoints}, []int{0, 0, 0, 0})
+	equal(t, "what is left", []int{table.routes.count(), len(table.known), table.bytes, table.stats.Endpoints}, []int{0, 0, 0, 0})
 }
 
 func TestExpiry(t *testing.T) {
@@ -165,14 +167,25 @@ func TestSnapshot(t *testing.T) {
 	after.prune(30 * time.Second)
 	equal(t, "after the rest of its threshold", ports(after, "old")+","+ports(after, "a"), ",1 3")
 
+	after.prune(3 * time.Minute)
+	equal(t, "a TLS endpoint that was not heard of again", ports(after, "a"), "")
+	before.Exact("a").Endpoints[1].seen -= time.Hour
+	before.touch()
+	equal(t, "save", before.save(), nil)
+	after, _ = restore()
+	equal(t, "a TLS endpoint that had long been silent", ports(after, "a"), "1 3")
+	after.register(announce(3, "a", `,"tls_port":3`))
+	after.prune(time.Hour)
+	equal(t, "a TLS endpoint that was heard of again", ports(after, "a"), "3")
+
 	whole, _ := os.ReadFile(before.settings.Snapshot)
 	for i := 0; i < len(whole); i += 7 {
 		flipped := append([]byte(nil), whole...)
 		flipped[i] ^= 0x40
 		for _, damaged := range [][]byte{whole[:i], flipped} {
 			equal(t, "write", os.WriteFile(before.settings.Snapshot, damaged, 0o600), nil)
-			if after, err := restore(); err == nil || len(after.routes) > 0 {
-				t.Fatalf("damage at byte %d: %d routes, %v", i, len(after.routes), err)
+			if after, err := restore(); err == nil || after.routes.count() > 0 {
+				t.Fatalf("damage at byte %d: %d routes, %v", i, after.routes.count(), err)
 			}
 		}
 	}
@@ -183,12 +196,14 @@ var verdicts = map[string]string{
 	`,"route_service_url":"","options":{"hash_balance":"1.2","route_policies":[ ]}`:  "served",
 	`,"tags":{"auth":"x","deep":{}},"stale_threshold_in_seconds":-1`:                 "served",
 
-	`,"route_service_url":"https://r"`:        "refused",
-	`,"Route_Service_URL":"http://r"`:         "refused",
-	`,"options":{"route_policy_scope":"org"}`: "refused",
-	`,"options":{"allowed-sources":["x"]}`:    "refused",
-	`,"mtls":true`:                            "refused",
-	`,"options":"x"`:                          "refused",
+	`,"route_service_url":"https://r"`:           "refused",
+	`,"Route_Service_URL":"http://r"`:            "refused",
+	`,"options":{"route_policy_scope":"org"}`:    "refused",
+	`,"options":{"allowed-sources":["x"]}`:       "refused",
+	`,"mtls":true`:                               "refused",
+	` , "route\u005fservice_url" : [ "\"}\\" ] `: "refused",
+	`,"mtls":true,"mtls":false`:                  "refused",
+	`,"options":"x"`:                             "refused",
 
 	`,"app":"a\r\nX-Admin: 1"`: "malformed",
 	`,"tls_port":65536`:        "malformed",
@@ -204,7 +219,7 @@ var verdicts = map[string]string{
 func TestVerdicts(t *testing.T) {
 	for more, want := range verdicts {
 		got := "served"
-		if m, err := readMessage(announce(1, "a", more)); err != nil {
+		if m := new(registration); m.read(announce(1, "a", more)) != nil {
 			got = "malformed"
 		} else if m.fields[fieldRefusal] != "" {
 			got = "refused"
@@ -214,6 +229,7 @@ func TestVerdicts(t *testing.T) {
 }
 
 // FuzzMessage holds that whatever is taken is safe in a header and can be undone, and that the rest changes nothing.
+// Members are held against encoding/json's.
 func FuzzMessage(f *testing.F) {
 	for more := range verdicts {
 		f.Add(announce(1, "a.test/x *.b", more))
@@ -221,10 +237,19 @@ func FuzzMessage(f *testing.F) {
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		table := new(table)
 		table.init(Settings{StaleThreshold: time.Minute})
+		if want := map[string]json.RawMessage{}; json.Unmarshal(payload, &want) == nil && want != nil && utf8.Valid(payload) {
+			got := map[string]json.RawMessage{}
+			for name, v := range value(strings.Trim(string(payload), jsonSpace)).members() {
+				got[name] = json.RawMessage(v)
+			}
+			equal(t, "members", got, want)
+		}
+		payload = append([]byte(nil), payload...)
 		table.register(payload)
+		clear(payload) // the table must keep nothing of it
 		equal(t, "malformed", table.stats.Malformed == 1, len(listing(table)) == 0)
-		for key, r := range table.routes {
-			e := r.Endpoints[0]
+		for _, r := range table.routes.all() {
+			key, e := r.Key, r.Endpoints[0]
 			if !wellPacked(e.packed) || hasControl(e.App()+e.Index()+e.Instance()+e.address()) || len(key) > MaxURI {
 				t.Fatalf("%q has %q", key, e.packed)
 			}
@@ -232,6 +257,6 @@ func FuzzMessage(f *testing.F) {
 			table.Lookup([]byte(host), []byte("/"+path))
 			table.Evict(r, e)
 		}
-		equal(t, "what is left", []int{len(table.routes), len(table.known), table.bytes, table.wildcards}, []int{0, 0, 0, 0})
+		equal(t, "what is left", []int{table.routes.count(), len(table.known), table.bytes, table.wildcards}, []int{0, 0, 0, 0})
 	})
 }

@@ -86,6 +86,11 @@ func (c *Call) Do(pool *Pool, req *message.Request, upload *Upload, o *Options) 
 		if failure == nil {
 			return nil
 		}
+		// A server that declines HTTP/2 has not failed, however many do. It is asked again, now in HTTP/1.1.
+		if errors.Is(failure.Err, errOnlyHTTP1) && upload.Rewind() {
+			c.wish.prefer = cl.member + 1
+			continue
+		}
 		// A kept connection may have been closed just as the request left, which says nothing against its server.
 		stale := reused && failure.Fault == Broken && c.Response.Status == 0 && stales < maxStale
 		if stale {

@@ -57,7 +57,7 @@ func (c *Call) exchangeHTTP2(pool *Pool, cl claim, req *message.Request, o *Opti
 	var err error
 	if s.link, reused, err = cl.server.link(s.ctx, pool.settings.ConnectTimeout, o.Timeout); errors.Is(err, errOnlyHTTP1) {
 		c.closeHTTP2(declined)
-		return true, &Failure{Fault: Broken, Server: cl.server.label, Err: err}
+		return false, &Failure{Fault: Broken, Server: cl.server.label, Err: err}
 	} else if err != nil {
 		failure, outcome := undialed(cl.server, err)
 		c.closeHTTP2(outcome)

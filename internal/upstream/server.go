@@ -29,6 +29,7 @@ type server struct {
 	sick     bool // by its active check
 	declined bool
 	used     bool // since the last sweep
+	alone    *Group
 }
 
 func (s *server) avoided() bool { return s.sick || s.resting != 0 && sock.Now() < s.resting }
@@ -66,6 +67,7 @@ const (
 
 // Group is some servers of a pool, among which a call chooses. Groups share their servers' connections and health.
 type Group struct {
+	pool      *Pool
 	addresses []Address
 	servers   []*server
 	least     bool
@@ -79,11 +81,27 @@ func (p *Pool) NewGroup(addresses []Address, leastConnections bool) *Group {
 	return p.newGroup(addresses, leastConnections)
 }
 
+// Only returns the group of one server, which all who ask for it share.
+func (p *Pool) Only(address Address) *Group {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s := p.servers[address]; s != nil && s.alone != nil {
+		s.used = true
+		return s.alone
+	}
+	g := p.newGroup([]Address{address}, false)
+	g.servers[0].alone = g
+	return g
+}
+
+// Of reports whether a group is the pool's. g may be nil.
+func (g *Group) Of(p *Pool) bool { return g != nil && g.pool == p }
+
 func (p *Pool) newGroup(addresses []Address, leastConnections bool) *Group {
 	if len(p.servers) > p.sweepAt {
 		p.sweep()
 	}
-	g := &Group{addresses: addresses, least: leastConnections, servers: make([]*server, len(addresses))}
+	g := &Group{pool: p, addresses: addresses, least: leastConnections, servers: make([]*server, len(addresses))}
 	for i, address := range addresses {
 		s := p.servers[address]
 		if s == nil {
@@ -118,6 +136,17 @@ func (p *Pool) own() *Group {
 		}
 	}
 	return p.group
+}
+
+// HTTP2 reports whether a group's servers, or with nil the pool's own, are spoken to in HTTP/2. The first stands for all.
+func (p *Pool) HTTP2(g *Group) bool {
+	addresses := p.settings.Servers
+	if g != nil {
+		addresses = g.addresses
+	} else if p.settings.Source != nil {
+		addresses = p.settings.Source.Addresses()
+	}
+	return len(addresses) > 0 && addresses[0].HTTP2
 }
 
 // ServerStats is a server's state, for metrics.
