@@ -85,16 +85,17 @@ func TestABanditIsNeverGuessedAt(t *testing.T) {
 
 func TestBadDatafilesAreNamed(t *testing.T) {
 	for want, text := range map[string]string{
-		`must have "version": "4", and this has "5"`:        edited(t, `"version": "4"`, `"version": "5"`),
-		`must have "version": "4", and this has null`:       `{"message": "Access denied"}`,
-		`neither "featureFlags" nor "experiments"`:          `{"version": "4"}`,
-		"line 5: this is not JSON":                          edited(t, `"audiences": []`, `"audiences": [,]`),
-		"the JSON ends too early":                           read(t, forms[0])[:900],
-		"line 28: there is more text after the JSON":        read(t, forms[0]) + "{}",
-		"line 2: revision must be a string":                 edited(t, `"revision": "7"`, `"revision": 7`),
-		`flag "greeting": there is no rollout with id "52"`: edited(t, `"rolloutId": "51"`, `"rolloutId": "52"`),
-		`there is no experiment with id "9"`:                edited(t, `"experimentIds": [], "variables"`, `"experimentIds": ["9"], "variables"`),
-		`the conditions of audience "x"`:                    edited(t, `"audiences": []`, `"audiences": [{"id": "1", "name": "x", "conditions": "[or"}]`),
+		`must have "version": "4", and this has "5"`:                edited(t, `"version": "4"`, `"version": "5"`),
+		`must have "version": "4", and this has null`:               `{"message": "Access denied"}`,
+		`neither "featureFlags" nor "experiments"`:                  `{"version": "4"}`,
+		"line 5: this is not JSON":                                  edited(t, `"audiences": []`, `"audiences": [,]`),
+		`rule "norway" has a traffic allocation with no endOfRange`: edited(t, "5000", "null"),
+		"the JSON ends too early":                                   read(t, forms[0])[:900],
+		"line 28: there is more text after the JSON":                read(t, forms[0]) + "{}",
+		"line 2: revision must be a string":                         edited(t, `"revision": "7"`, `"revision": 7`),
+		`flag "greeting": there is no rollout with id "52"`:         edited(t, `"rolloutId": "51"`, `"rolloutId": "52"`),
+		`there is no experiment with id "9"`:                        edited(t, `"experimentIds": [], "variables"`, `"experimentIds": ["9"], "variables"`),
+		`the conditions of audience "x"`:                            edited(t, `"audiences": []`, `"audiences": [{"id": "1", "name": "x", "conditions": "[or"}]`),
 	} {
 		if _, err := flags.Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got error %v, want one with %q", err, want)

@@ -122,6 +122,8 @@ var mistakes = map[string]string{
 	"flags:":                             "line 1: flags has no value",
 	"f: on":                              `unknown key "f": a datafile takes flags, version`,
 	"version: 2\nflags: {}":              `version "2" of the short form is unknown`,
+	"```yaml\nflags: {}":                 "line 1: this line is Markdown",
+	"flags:\n  a:\u00a0on\n  b: on":      "has a no-break space",
 	"flags: [a]":                         "flags must be a mapping",
 	"flags:\n  a: on\n  a: off":          `line 3: "a" is already set on line 2`,
 	"flags:\n  a:":                       "line 2: \"\" is not on, off",

@@ -82,7 +82,7 @@ type variation struct {
 
 type allocation struct {
 	EntityID   string `json:"entityId"`
-	EndOfRange int    `json:"endOfRange"`
+	EndOfRange *int   `json:"endOfRange"`
 }
 
 type audience struct {

@@ -3,6 +3,7 @@
 package optimizely
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ const maxWarnings = 1000
 
 type compiler struct {
 	set       *rules.Set
+	err       error // the first fault in a rule that refuses the datafile
 	warned    map[string]bool
 	audiences map[string]*rules.Condition
 	segments  map[string][]string // the ODP segments of each audience
@@ -61,7 +63,9 @@ func Compile(text []byte) (*rules.Set, error) {
 	if err := c.compileAudiences(&d); err != nil {
 		return nil, err
 	}
-	c.compileRules(&d)
+	if c.compileRules(&d); c.err != nil {
+		return nil, c.err
+	}
 	rollouts := map[string][]rule{}
 	for _, r := range d.Rollouts {
 		rollouts[r.ID] = r.Experiments
@@ -132,7 +136,7 @@ func (c *compiler) compileRules(d *datafile) {
 			if r := add(&source, rules.Experiment); g.Policy == "random" {
 				r.Group = &rules.Group{ID: g.ID}
 				for _, a := range g.TrafficAllocation {
-					r.Group.Ranges = append(r.Group.Ranges, rules.GroupRange{End: a.EndOfRange, Own: a.EntityID != "" && a.EntityID == r.ID})
+					r.Group.Ranges = append(r.Group.Ranges, rules.GroupRange{End: c.end(a, fmt.Sprintf("group %q", g.ID)), Own: a.EntityID != "" && a.EntityID == r.ID})
 				}
 			}
 		}
@@ -187,10 +191,19 @@ func (c *compiler) compileRule(source *rule, kind rules.Kind) *compiled {
 			if a.EntityID != "" && byID[a.EntityID] == nil {
 				c.warn("%s gives a share to variation %q, which it does not have", r, a.EntityID)
 			}
-			r.Ranges = append(r.Ranges, rules.Range{End: a.EndOfRange, Variation: byID[a.EntityID]})
+			r.Ranges = append(r.Ranges, rules.Range{End: c.end(a, r.String()), Variation: byID[a.EntityID]})
 		}
 	}
 	return r
+}
+
+// end returns where a share ends. Reading a missing end as zero would turn a flag off without a word.
+func (c *compiler) end(a allocation, owner string) int {
+	if a.EndOfRange == nil {
+		c.err = cmp.Or(c.err, fmt.Errorf("%s has a traffic allocation with no endOfRange", owner))
+		return 0
+	}
+	return *a.EndOfRange
 }
 
 func (r *compiled) force() {

@@ -37,6 +37,8 @@ func (t *Trace) condition(c *Condition, a *Attribute, result truth) {
 	step := t.rule + ": " + label + ": " + [...]string{"unknown", "false", "true"}[result]
 	if a != nil {
 		switch value, ok := AppendValue(nil, a); {
+		case ok && result == unknown:
+			step += " (the user has " + string(value) + ", which is of another type or form)"
 		case ok:
 			step += " (the user has " + string(value) + ")"
 		case a.kind == absent:

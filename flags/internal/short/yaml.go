@@ -65,8 +65,10 @@ func syntaxError(text []byte, err error) error {
 			cause = "YAML is indented with spaces, and this line has a tab"
 		case strings.HasPrefix(source, "//"):
 			cause = "a comment starts with #, not //"
-		case strings.Contains(source, "\u00a0"):
-			cause = "this line has a no-break space, where YAML needs a plain one"
+		case strings.HasPrefix(source, "```"):
+			cause = "this line is Markdown, not YAML: remove it"
+		case strings.Contains(source+lines[max(line-2, 0)], "\u00a0"):
+			cause = "this line or the one before has a no-break space, where YAML needs a plain one"
 		}
 	}
 	return fmt.Errorf("line %d: %s", line, cause)
