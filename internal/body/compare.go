@@ -57,7 +57,7 @@ func (p *Pair) appendAdded(added []compare.Added) []compare.Added {
 }
 
 // Comparer compares pairs. The zero Comparer is ready. It serves one goroutine at a time, must not be copied after
-// its first use, and once warm allocates nothing for a pair that agrees.
+// its first use, and once warm allocates nothing for a pair that agrees as sent, as JSON or as text.
 type Comparer struct {
 	core    compare.Comparer
 	headers headerScratch

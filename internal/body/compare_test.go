@@ -309,6 +309,31 @@ func TestAgreementAllocatesNothing(t *testing.T) {
 	}
 }
 
+// BenchmarkFormats compares about 1 KB in each format with the same value spelled in another way.
+func BenchmarkFormats(b *testing.B) {
+	item := wire(1, "Stainless steel water bottle, 750 ml", 2, 1995)
+	for _, c := range [][4]string{
+		{"xml", asXML, "<o>" + strings.Repeat(`<item sku="1"><name>Stainless steel water bottle</name><price>19.95</price></item>`, 12) + "</o>", "\n"},
+		{"html", asHTML, strings.Repeat(`<li class="item"><a href="/1">Stainless steel water bottle</a> <b>19.95</b></li>`, 12), "\n"},
+		{"lines", asLines, order(false, "0"), "\n"},
+		{"protobuf", asProto, strings.Repeat(wire(1, item), 24), ""},
+	} {
+		p := pairFrom("GET /", c[1]+c[2], c[1]+c[2]+c[3])
+		if c[3] == "" {
+			p = pairFrom("GET /", c[1]+wire(2, 1)+c[2], c[1]+c[2]+wire(2, 1))
+		}
+		b.Run(c[0], func(b *testing.B) {
+			var comparer Comparer
+			b.ReportAllocs()
+			for b.Loop() {
+				if diffs, err := comparer.Compare(p, nil, nil); diffs != nil || err != nil {
+					b.Fatal(diffs, err)
+				}
+			}
+		})
+	}
+}
+
 func BenchmarkCompare(b *testing.B) {
 	for _, w := range workloads(b) {
 		b.Run(w.name, func(b *testing.B) {

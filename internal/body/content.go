@@ -103,7 +103,7 @@ func (c *content) hasBOM() bool { return bytes.HasPrefix(c.data, []byte(bom)) }
 
 // source is the body without a byte order mark.
 func (c *content) source() []byte {
-	if c.format.viewed() && !c.format.readable() {
+	if !c.format.readable() && c.format.viewed() {
 		return c.data
 	}
 	return bytes.TrimPrefix(c.data, []byte(bom))
@@ -116,7 +116,7 @@ func (c *content) parse() bool {
 		return c.valid
 	}
 	c.parsed = true
-	if c.format.spanned() || !c.format.viewed() {
+	if c.format == JSON || c.format.spanned() || !c.format.viewed() {
 		c.valid = c.tree.ParseJSON(c.source()) == nil
 	}
 	switch {
@@ -163,7 +163,7 @@ func (c *content) sha256() string {
 }
 
 func (c *content) sameBytes(other *content) bool {
-	if c.data == nil && c.size > 0 && c.sum == "" || other.data == nil && other.size > 0 && other.sum == "" {
+	if len(c.data) == 0 && c.size > 0 && c.sum == "" || len(other.data) == 0 && other.size > 0 && other.sum == "" {
 		// A sample has only the view of this one, and would have had its hash if the two were the same.
 		return false
 	}

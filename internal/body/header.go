@@ -78,7 +78,26 @@ func byName(a, b *message.Field) int {
 	return bytes.Compare(x, y)
 }
 
+// sameFields is the fast path: all lines that count are the same, in the same order.
+func sameFields(a, b message.Header) bool {
+	for {
+		switch {
+		case len(a) > 0 && len(b) > 0 && string(a[0].Value) == string(b[0].Value) && string(a[0].Name) == string(b[0].Name):
+			a, b = a[1:], b[1:]
+		case len(a) > 0 && leftOut(a[0].Name):
+			a = a[1:]
+		case len(b) > 0 && leftOut(b[0].Name):
+			b = b[1:]
+		default:
+			return len(a)+len(b) == 0
+		}
+	}
+}
+
 func (c *Comparer) compareFields(prefix string, legacy, port message.Header, censor headerCensor) {
+	if sameFields(legacy, port) {
+		return
+	}
 	s := &c.headers
 	for side, h := range [...]message.Header{legacy, port} {
 		list := s.sorted[side][:0]

@@ -47,6 +47,7 @@ func TestReplay(t *testing.T) {
 		{"cookies", "200\nSet-Cookie: s=1; Secure", "200\nSet-Cookie: s=2", "cookie:s;secure missing"},
 		{"XML", asXML + "<a><token>x</token><n>1</n></a>", asXML + "<a><token>y</token><n>2</n></a>", "$.a.n value"},
 		{"protobuf", asProto + wire(1, 1, 2, 2), asProto + wire(2, 3, 1, 4), ""},
+		{"CBOR against nothing", asCBOR + "\x01", asCBOR, "$ bytes"},
 		{"bytes", asImage + "a", asImage + "a", ""},
 		{"other bytes", asImage + "a", asImage + "b", "$ bytes"},
 		{"no body", "200", "200\n\na", "$ line"},
