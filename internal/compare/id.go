@@ -52,11 +52,27 @@ func startsRun(before, c byte) bool {
 
 // isUUID accepts the usual form of any version, in either case, and the same without dashes.
 func isUUID[T string | []byte](text T) bool {
-	return len(text) == 36 && hasForm(text, "ffffffff-ffff-ffff-ffff-ffffffffffff") ||
-		len(text) == 32 && hasForm(text, "ffffffffffffffffffffffffffffffff")
+	if len(text) != 32 && (len(text) != 36 || text[8] != '-' || text[13] != '-' || text[18] != '-' || text[23] != '-') {
+		return false
+	}
+	digits := 0
+	for i := range len(text) {
+		digits += int(hexWeights[text[i]])
+	}
+	return digits == 32
 }
 
-// hasForm reports whether text starts with form, in which 0 is any digit, f any hexadecimal digit and a any letter.
+// hexWeights is 1 for a hexadecimal digit. Summing it spares a branch that random digits would make unpredictable.
+var hexWeights = func() (table [256]uint8) {
+	for c := range table {
+		if isHex(byte(c)) {
+			table[c] = 1
+		}
+	}
+	return table
+}()
+
+// hasForm reports whether text starts with form, in which 0 is any digit and a any letter.
 func hasForm[T string | []byte](text T, form string) bool {
 	if len(text) < len(form) {
 		return false
@@ -67,8 +83,6 @@ func hasForm[T string | []byte](text T, form string) bool {
 		switch form[i] {
 		case '0':
 			ok = isDigit(c)
-		case 'f':
-			ok = isHex(c)
 		case 'a':
 			ok = isLetter(c)
 		}
