@@ -1,0 +1,121 @@
+package auth
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"graft/internal/message"
+)
+
+// MaxReply is how much of the reply to a login is read before it is judged.
+const MaxReply = maxDocument
+
+// Reply is the upstream's answer to a login.
+type Reply struct {
+	*message.Response
+	// Body is nil if it was not wanted.
+	Body []byte
+	// Partial means that the body was wanted and could not be read whole.
+	Partial bool
+}
+
+// Pattern is how a reply shows that a login failed, or succeeded. All its parts must hold.
+type Pattern struct {
+	// Status has codes such as 401, and classes as their first digit.
+	Status []int
+	// Location is the path that a redirect leads to, and what its query must contain.
+	Location *url.URL
+	// Body is text that the body contains.
+	Body string
+	JSON []Wanted
+	// Cookie is the name of one that is set.
+	Cookie string
+}
+
+// ReadsBody may be called on nil.
+func (s *Pattern) ReadsBody() bool { return s != nil && (s.Body != "" || s.JSON != nil) }
+
+func (s *Pattern) shows(r *Reply) bool {
+	if s.Status != nil && !slices.Contains(s.Status, r.Status) && !slices.Contains(s.Status, r.Status/100) || !bytes.Contains(r.Body, []byte(s.Body)) {
+		return false
+	}
+	if s.Location != nil {
+		// Only the path is compared whole: a failure's "/login?next=/home" is not a success's "/home".
+		field := r.Header.Get("Location")
+		to, err := url.Parse(string(field))
+		if field == nil || err != nil || strings.Trim(to.Path, "/") != strings.Trim(s.Location.Path, "/") || !strings.Contains(to.RawQuery, s.Location.RawQuery) {
+			return false
+		}
+	}
+	if s.JSON != nil {
+		fields, _ := parseClaims(r.Body)
+		if slices.ContainsFunc(s.JSON, func(w Wanted) bool { return !w.in(fields) }) {
+			return false
+		}
+	}
+	return s.Cookie == "" || slices.ContainsFunc(r.Header, func(f message.Field) bool {
+		if !f.Is("Set-Cookie") {
+			return false
+		}
+		cookie, err := http.ParseSetCookie(string(f.Value))
+		return err == nil && cookie.Name == s.Cookie && cookie.Value != "" && cookie.MaxAge >= 0
+	})
+}
+
+// Judge says whether a login failed or succeeded. Either pattern may be nil. A server's error is neither, unless failure says so.
+func Judge(r *Reply, failure, success *Pattern) (failed, succeeded bool) {
+	switch {
+	case failure != nil && failure.shows(r):
+		return true, false
+	case r.Status >= http.StatusInternalServerError:
+		return false, false
+	case r.Partial && failure.ReadsBody(), r.Status == http.StatusUnauthorized, r.Status == http.StatusForbidden:
+		return true, false
+	case success == nil:
+		return false, r.Status < http.StatusBadRequest
+	case success.shows(r):
+		return false, true
+	}
+	return failure == nil && r.Status != http.StatusTooManyRequests, false
+}
+
+// Source is where the reply to a login has the value of a claim.
+type Source struct {
+	Claim string
+	// Name is that of a header, or else of a field of the JSON body.
+	Header bool
+	Name   string
+}
+
+// Claims returns those that a reply has. It must have the subject.
+func (r *Reply) Claims(sources []Source) (map[string]any, error) {
+	fields, _ := parseClaims(r.Body)
+	found := map[string]any{}
+	for _, s := range sources {
+		value := fields.find(s.Name)
+		if s.Header {
+			if value = nil; r.Header.Get(s.Name) != nil {
+				value = string(r.Header.Get(s.Name))
+			}
+		}
+		if s.Claim == "sub" { // which is always text (RFC 7519, section 4.1.2)
+			text, _ := scalar(value)
+			if _, truth := value.(bool); text == "" || truth {
+				return nil, fmt.Errorf("the reply to a login has no %s to be the token's sub", s.Name)
+			}
+			value = text
+		}
+		if value != nil {
+			found[s.Claim] = value
+		}
+	}
+	if found["sub"] == nil {
+		return nil, errors.New("a token needs a sub")
+	}
+	return found, nil
+}
