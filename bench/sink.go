@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"syscall"
 	"time"
 )
 
@@ -30,11 +31,21 @@ func newSink(ctx context.Context, address, subject string) (*sink, error) {
 	}
 	s := &sink{conn, make([]byte, 1<<20)}
 	_, err = fmt.Fprintf(conn, "CONNECT {\"verbose\":false}\r\nSUB %s 1\r\n", subject)
-	if err = errors.Join(err, conn.(*net.TCPConn).SetReadBuffer(len(s.room))); err != nil {
+	if err = errors.Join(err, sleepThrough(conn.(*net.TCPConn), len(s.room)/2)); err != nil {
 		conn.Close()
 		return nil, err
 	}
 	return s, nil
+}
+
+// sleepThrough lets so many bytes gather in a socket without waking this process, which shares the load's core.
+func sleepThrough(conn *net.TCPConn, size int) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	controlErr := raw.Control(func(fd uintptr) { err = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, size) })
+	return errors.Join(controlErr, err)
 }
 
 // empty reads what has arrived. It fails if the server has dropped the sink.
