@@ -203,21 +203,21 @@ func (r *running) webSocket() (check, end func()) {
 	}, func() { _ = ws.CloseNow() }
 }
 
-// load is clients on kept and on new connections, and a command, all of which must never fail.
-type load struct {
+// traffic is clients on kept and on new connections, and a command, all of which must never fail.
+type traffic struct {
 	t        *testing.T
 	answered atomic.Int64
 	stopped  atomic.Bool
 	clients  sync.WaitGroup
 }
 
-func newLoad(t *testing.T) *load {
-	l := &load{t: t}
+func newTraffic(t *testing.T) *traffic {
+	l := &traffic{t: t}
 	t.Cleanup(l.stop)
 	return l
 }
 
-func (l *load) repeat(do func() error) {
+func (l *traffic) repeat(do func() error) {
 	l.clients.Go(func() {
 		for ; !l.stopped.Load(); time.Sleep(time.Millisecond) {
 			if err := do(); err != nil {
@@ -228,13 +228,13 @@ func (l *load) repeat(do func() error) {
 	})
 }
 
-func (l *load) stop() {
+func (l *traffic) stop() {
 	l.stopped.Store(true)
 	l.clients.Wait()
 }
 
-func (r *running) load() *load {
-	l := newLoad(r.t)
+func (r *running) load() *traffic {
+	l := newTraffic(r.t)
 	for i := range 4 {
 		transport := &http.Transport{DisableKeepAlives: i < 2}
 		r.t.Cleanup(transport.CloseIdleConnections)
@@ -263,7 +263,7 @@ func (r *running) load() *load {
 }
 
 // flow waits until more requests have been answered.
-func (l *load) flow() {
+func (l *traffic) flow() {
 	l.t.Helper()
 	goal := l.answered.Load() + 100
 	eventually(l.t, "requests are answered", func() bool { return l.answered.Load() >= goal || l.t.Failed() })

@@ -78,7 +78,7 @@ func TestRouterDropsNothingOverTLS(t *testing.T) {
 		t.Cleanup(transport.CloseIdleConnections)
 		return &http.Client{Transport: transport, Timeout: patience}
 	}
-	l, url := newLoad(t), "https://"+r.listen[0]
+	l, url := newTraffic(t), "https://"+r.listen[0]
 	for _, c := range []struct{ http2, kept bool }{{false, false}, {false, true}, {true, true}} {
 		client := newClient(c.http2, c.kept)
 		l.repeat(func() error {
