@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"math"
 	"runtime"
 	"strings"
@@ -247,4 +248,29 @@ func TestBombsAllocateWithinBounds(t *testing.T) {
 			t.Errorf("%s: %v, %v, %d MB", name, diffs, err, used)
 		}
 	}
+}
+
+// FuzzFormats holds that in every format a credential is never stored, and that the sample can be compared again.
+func FuzzFormats(f *testing.F) {
+	const secret = "Kd93jfLq0xZx81pw"
+	long := strings.Repeat("<abcdefghijklmnopqrstuvwxyz>", 9)
+	for _, seed := range [][2]string{
+		{`<a k="S"><card>1</card><b>S</b><b/></a>`, "<a><b>2</b></a>"}, {"a=S&card=1", "a=2&a=3"}, {"{\"S\":\"S\"}\n1", "[]"},
+		{"\xa1\x61a\x70S", "\x80"}, {"\x0a\x10S", "\x08\x01"}, {frame(0, wire(1, 2)), frame(0, "")}, {long + "<p>1<p>2", long + "<p>1<p>3"},
+	} {
+		f.Add(seed[0], seed[1])
+	}
+	r := configured(f)
+	f.Fuzz(func(t *testing.T, legacy, port string) {
+		legacy, port = strings.ReplaceAll(legacy, "S", secret), strings.ReplaceAll(port, "S", secret)
+		for _, head := range []string{asXML, asHTML, asForm, asLines, asCBOR, asProto, asGRPC} {
+			p := pairFrom("GET /\nX-Key: "+secret+strings.TrimPrefix(head, "200")+port, head+legacy, head+port)
+			diffs, err := new(Comparer).Compare(p, nil, r)
+			sample := r.Sample(p, diffs)
+			again, ok := sample.Recompare(nil)
+			if all := fmt.Sprint(sample); err != nil || strings.Contains(all, secret) || ok && diffs != nil && again == nil {
+				t.Fatalf("%q: %v, and then %v, in %q", head, err, again, all)
+			}
+		}
+	})
 }
