@@ -60,7 +60,9 @@ func readSupplied(flag, separator string, arguments []string) (map[string]string
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", flag, err)
 			}
-			text = string(content)
+			if text = strings.TrimPrefix(string(content), "\uFEFF"); strings.ContainsRune(text, 0) {
+				return nil, fmt.Errorf("%s: %s must be saved as UTF-8", flag, file)
+			}
 		}
 		for line := range strings.Lines(text) {
 			if line = strings.TrimSpace(line); line == "" {

@@ -151,7 +151,7 @@ func (s *secrets) body(c *content, hashed bool) Body {
 	if b.Dropped {
 		return b
 	}
-	if viewed && !(isRequest && c.format.readable()) {
+	if viewed && (!isRequest || !c.format.readable()) {
 		b.View = Text(s.appendJSON(nil, &c.tree, c.view.JSON))
 	}
 	if c.format.readable() {

@@ -60,7 +60,8 @@ func readWireField(data []byte) (f wireField, rest []byte, ok bool) {
 
 // readMessage writes an object keyed by field number. If data is no message, it writes nothing.
 func (v *View) readMessage(data []byte, depth int) bool {
-	for rest, ok := data, true; len(rest) > 0; {
+	for rest := data; len(rest) > 0; {
+		var ok bool
 		if _, rest, ok = readWireField(rest); !ok {
 			return false
 		}
