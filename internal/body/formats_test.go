@@ -103,7 +103,7 @@ func TestFormats(t *testing.T) {
 		{"lines", asLines + "{\"a\":1}\n{\"a\":2}\n", asLines + "{\"a\":1}\n{\"a\":3}\n", "$[*].a value", "$[*].a number 1"},
 		{"lines run together", asLines + "1\n2\n", asLines + "1,2\n", "$ line", ""},
 		{"CBOR spelling", asCBOR + "\xa2\x61a\x01\x61b\x82\xf9\x3e\x00\x61x", asCBOR + "\xbf\x61b\x9f\xfb\x3f\xf8\x00\x00\x00\x00\x00\x00\x7f\x61x\xff\xff\x61a\x18\x01\xff", "", ""},
-		{"CBOR", asCBOR + inCBOR(object{"n": 1<<53 + 1}), asCBOR + inCBOR(object{"n": 1 << 53}), "$.n precision", "$.n number 1"},
+		{"CBOR", asCBOR + inCBOR(object{"n": int64(1<<53 + 1)}), asCBOR + inCBOR(object{"n": int64(1 << 53)}), "$.n precision", "$.n number 1"},
 		{"CBOR bytes", asCBOR + inCBOR(object{"n": []byte("a")}), asCBOR + inCBOR(object{"n": "a"}), "$.n type", ""},
 		{"CBOR cut off", asCBOR + "\x82\x01\x02", asCBOR + "\x82\x01", "$ bytes", ""},
 		{"protobuf order", asProto + wire(1, 5, 2, wire(1, "a", 3, 1)), asProto + wire(2, wire(3, 1, 1, "a"), 1, 5), "", ""},
