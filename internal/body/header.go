@@ -78,8 +78,8 @@ func byName(a, b *message.Field) int {
 	return bytes.Compare(x, y)
 }
 
-// sameFields is the fast path: all lines that count are the same, in the same order.
-func sameFields(a, b message.Header) bool {
+// skipSame returns what follows the lines that are the same, in the same order, or that do not count.
+func skipSame(a, b message.Header) (restA, restB message.Header) {
 	for {
 		switch {
 		case len(a) > 0 && len(b) > 0 && string(a[0].Value) == string(b[0].Value) && string(a[0].Name) == string(b[0].Name):
@@ -89,20 +89,32 @@ func sameFields(a, b message.Header) bool {
 		case len(b) > 0 && leftOut(b[0].Name):
 			b = b[1:]
 		default:
-			return len(a)+len(b) == 0
+			return a, b
 		}
 	}
 }
 
+func hasField(h message.Header, name []byte) bool {
+	for i := range h {
+		if message.EqualFold(h[i].Name, name) {
+			return true
+		}
+	}
+	return false
+}
+
 func (c *Comparer) compareFields(prefix string, legacy, port message.Header, censor headerCensor) {
-	if sameFields(legacy, port) {
+	restA, restB := skipSame(legacy, port)
+	if len(restA)+len(restB) == 0 {
 		return
 	}
+	// Only the names in the rest can differ. If they are few, seeking them costs less than sorting all.
+	many := len(restA)+len(restB) > 8
 	s := &c.headers
 	for side, h := range [...]message.Header{legacy, port} {
 		list := s.sorted[side][:0]
 		for i := range h {
-			if !leftOut(h[i].Name) {
+			if name := h[i].Name; (many || hasField(restA, name) || hasField(restB, name)) && !leftOut(name) {
 				list = append(list, &h[i])
 			}
 		}
