@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -40,6 +42,9 @@ func statusCommand() *cobra.Command {
 			return printJSON(w, status)
 		case *asYAML:
 			return printProposal(w, status.Migrations)
+		}
+		if status.StoreError != "" {
+			cmd.PrintErrln("warning: the replicas cannot be reached, and nothing is promoted:", printable(status.StoreError))
 		}
 		printStatus(w, status.Migrations, limit)
 		return nil
@@ -82,13 +87,11 @@ func printStatus(w io.Writer, migrations []admin.Migration, limit int) {
 }
 
 func printMigration(w io.Writer, m *admin.Migration, limit int) {
-	if len(m.Endpoints) == 0 && !m.Held {
-		return
-	}
 	fmt.Fprintf(w, "\n%s, at %s since %s\n", m.Name, m.Stage, m.Since.Local().Format(timeFormat))
 	if m.Held {
 		fmt.Fprintf(w, "  held: %s\n", printable(m.Reason))
 	}
+	printGuard(w, m, limit)
 	if len(m.Skipped) > 0 {
 		fmt.Fprintf(w, "  skipped: %s\n", skips(m.Skipped))
 	}
@@ -123,6 +126,38 @@ func printMigration(w io.Writer, m *admin.Migration, limit int) {
 			fmt.Fprint(w, "    ", line)
 		}
 	}
+}
+
+func printGuard(w io.Writer, m *admin.Migration, limit int) {
+	g := &m.Guard
+	if m.Held {
+		fmt.Fprintf(w, "  verdict: roll back. `graft history %s` has the cause, and `graft move` clears the hold.\n", m.Name)
+		return
+	}
+	word := strings.ReplaceAll(g.Verdict, "_", " ")
+	switch {
+	case g.Next == nil:
+		word += " (no step is left)"
+	case g.Verdict == migration.Promote:
+		word += " to " + g.Next.String()
+	default:
+		word += " for " + g.Next.String()
+	}
+	fmt.Fprintf(w, "  verdict: %s: %s\n", word, printable(g.Reason))
+	if n := g.Needs; n != (migration.Needs{}) {
+		fmt.Fprintf(w, "  still needed: %s, %s, %s of dwell\n", count(n.Calls, "good call"), count(n.Keys, "key"), time.Duration(n.Seconds)*time.Second)
+	}
+	if limit > 0 || len(g.Parts) == 0 || !m.Stage.Compares() {
+		return
+	}
+	rate := func(r migration.Rate) string {
+		return fmt.Sprintf("%d of %d, below %.3g%%", r.Count, r.Of, 100*r.Bound)
+	}
+	rows := [][]string{{"PART", "BUILD", "KEYS", "MISMATCHES", "ERRORS", "GUARD"}}
+	for _, p := range g.Parts {
+		rows = append(rows, []string{p.Name, cmp.Or(p.Build, "-"), fmt.Sprint(p.Keys), rate(p.Mismatches), rate(p.Errors), cmp.Or(p.Reason, "within the limits")})
+	}
+	printTable(w, "  ", rows)
 }
 
 func verdict(m *admin.Migration, e *admin.Endpoint) string {

@@ -64,13 +64,17 @@ type subject struct {
 func (s *Server) routes() map[string]handler {
 	const one = "/api/migrations/{name}"
 	return map[string]handler{
-		"GET /api/migrations":                     func(*http.Request) (any, error) { return status(s.all()), nil },
+		"GET /api/migrations":                     func(*http.Request) (any, error) { return s.status(s.all()...), nil },
 		"POST /api/rollback":                      func(r *http.Request) (any, error) { return s.rollback(r, s.all()...) },
-		"GET " + one:                              s.about(func(_ *http.Request, m subject) (any, error) { return status([]subject{m}), nil }),
+		"GET " + one:                              s.about(func(_ *http.Request, m subject) (any, error) { return s.status(m), nil }),
+		"GET " + one + "/history":                 s.about(history),
+		"GET " + one + "/history/{id}":            s.about(history),
+		"GET " + one + "/series":                  s.about(series),
 		"POST " + one + "/move":                   s.about(s.move),
 		"POST " + one + "/rollback":               s.about(func(r *http.Request, m subject) (any, error) { return s.rollback(r, m) }),
 		"GET " + one + "/diffs":                   s.about(func(r *http.Request, m subject) (any, error) { return m.diffs(r, m.settings.Compiled, false) }),
 		"DELETE " + one + "/diffs":                s.about(func(_ *http.Request, m subject) (any, error) { return struct{}{}, m.Clear() }),
+		"POST " + one + "/replay":                 s.about(replay),
 		"POST " + one + "/preview":                s.about(preview),
 		"POST " + one + "/diffs/{group}/accept":   s.about(accept),
 		"DELETE " + one + "/diffs/{group}/accept": s.about(func(r *http.Request, m subject) (any, error) { return m.accept(r, "") }),
@@ -153,8 +157,11 @@ func (m *Migration) against(to stage.Stage) (warnings []string) {
 	if m.Causes > 0 {
 		warnings = append(warnings, fmt.Sprintf("%d of %d comparisons at %s were mismatches: see `graft diffs %s`",
 			m.Mismatched, m.Compared, m.Stage, m.Name))
-	} else if m.Compared < readyAfter {
-		warnings = append(warnings, fmt.Sprintf("only %d calls were compared at %s", m.Compared, m.Stage))
+	}
+	if g := m.Guard; g.Against && !m.Held {
+		warnings = append(warnings, "the evidence is against it: "+g.Reason)
+	} else if g.Verdict == migration.NotEnough {
+		warnings = append(warnings, "there is not enough evidence: "+g.Reason)
 	}
 	if failed > 0 {
 		warnings = append(warnings, fmt.Sprintf("Go gave no answer to %d calls at %s", failed, m.Stage))
@@ -175,12 +182,19 @@ func (s *Server) rollback(r *http.Request, subjects ...subject) (any, error) {
 	if err := migration.Rollback(migrations, clip(request.Why)); err != nil {
 		changes.Warnings = []string{err.Error()}
 	}
+	if err := s.gateway.Findings().CutOff(); err != nil {
+		changes.Warnings = append(changes.Warnings, unshared(err))
+	}
 	for i, m := range migrations {
 		change := &changes.Migrations[i]
 		change.Stage = m.Period().Stage
 		s.log.Warn("rolled back", "migration", m.Name(), "from", change.From, "to", change.Stage)
 	}
 	return changes, nil
+}
+
+func unshared(cause error) string {
+	return fmt.Sprintf("the other replicas have not been told, so roll back on each of them too: %v", cause)
 }
 
 // clip shortens the reason for a rollback, which is never refused.

@@ -117,7 +117,28 @@ func (c Client) Rollback(ctx context.Context, name, why string, configured *conf
 	default:
 		changes.Warnings = []string{fmt.Sprintf("written to the store, which the gateway follows within a second, because of: %v", unanswered)}
 	}
+	if err == nil && configured != nil {
+		if err := share(s, configured.Store, changes); err != nil {
+			changes.Warnings = append(changes.Warnings, unshared(err))
+		}
+	}
 	return changes, errors.Join(err, s.Close())
+}
+
+// share tells the replicas, if there are any, of rollbacks that are in the store.
+func share(s *store.Store, settings config.Store, changes *Changes) error {
+	shared, err := settings.Open()
+	if shared == nil {
+		return err
+	}
+	defer shared.Close()
+	states, err := s.States()
+	for _, c := range changes.Migrations {
+		if err == nil {
+			_, err = migration.Share(s, shared, c.Name, states[c.Name])
+		}
+	}
+	return err
 }
 
 func rollBackStored(s *store.Store, name, why string, configured *config.Config) (*Changes, error) {

@@ -18,6 +18,8 @@ const readyAfter = 100
 // Status is the stage and evidence of migrations.
 type Status struct {
 	Migrations []Migration `json:"migrations"`
+	// StoreError is why the replicas cannot be reached, if they cannot.
+	StoreError string `json:"store_error,omitempty"`
 }
 
 // Migration is the stage and evidence of one migration.
@@ -28,6 +30,7 @@ type Migration struct {
 	Reason string      `json:"reason"`
 	Since  time.Time   `json:"since"`
 	migration.Evidence
+	Guard migration.Judgement `json:"guard"`
 	// Causes is how many causes that are not accepted have been seen at this stage.
 	Causes    int        `json:"causes"`
 	Endpoints []Endpoint `json:"endpoints"`
@@ -76,27 +79,31 @@ func (e *Endpoint) routable() bool {
 	return e.Path != migration.Other && e.Method != route.OtherMethod && !strings.HasSuffix(e.Path, "/"+route.Rest)
 }
 
-func status(subjects []subject) Status {
-	s := Status{Migrations: []Migration{}}
+func (s *Server) status(subjects ...subject) Status {
+	all := Status{Migrations: []Migration{}}
+	if err := s.gateway.Findings().CutOff(); err != nil {
+		all.StoreError = err.Error()
+	}
 	for _, m := range subjects {
 		one := m.status()
 		if one.Stage <= stage.Shadow && !one.Held {
 			one.YAML = m.propose(one.Endpoints)
 		}
 		one.WholeFile = one.YAML != "" && m.config.File == ""
-		s.Migrations = append(s.Migrations, one)
+		all.Migrations = append(all.Migrations, one)
 		// What a person has seen should survive a crash. A failing store is logged by the Set, and must not hide the status.
 		_ = m.Save()
 	}
-	return s
+	return all
 }
 
 func (m subject) status() Migration {
+	judgement := m.Judge()
 	period := m.Period()
-	evidence, counted := period.Evidence()
+	evidence, counted := m.Totals(period)
 	s := Migration{
 		Name: m.Name(), Stage: period.Stage, Held: period.Held, Reason: period.Reason, Since: period.Since,
-		Evidence: evidence, Endpoints: []Endpoint{},
+		Evidence: evidence, Guard: judgement, Endpoints: []Endpoint{},
 	}
 	groups, causes := map[string]*migration.Group{}, map[string]bool{}
 	for _, g := range m.Groups() {

@@ -41,6 +41,9 @@ type Config struct {
 	// Admin is "" if it was not set: DefaultAdmin is then used if it is free, and any free port if not.
 	Admin string
 	Data  string
+	Store Store
+	// Webhook is the URL that changes of stage are posted to, or "".
+	Webhook string
 	Observing
 	// NATS is nil without that section.
 	NATS       *NATS
@@ -101,6 +104,10 @@ type Route struct {
 	To *Upstream
 	// Migration is nil if the route is not moving.
 	Migration *Migration
+	// Part is its name in the evidence of its migration.
+	Part string
+	// Waived means that its writes may be promoted with nothing reading them back.
+	Waived bool
 	// Strip is how many leading segments the upstream does not get.
 	Strip   int
 	Effect  Effect
@@ -125,11 +132,15 @@ type Migration struct {
 	Sample int
 	// Mark is the header that extra calls carry, or "".
 	Mark string
+	// Build is the response header in which Go names its build, or "".
+	Build string
 	// Timeout limits an extra call, and its wait in the queue.
 	Timeout time.Duration
 	// Compare are the rules as written, and Compiled is what they make.
 	Compare  []compare.Rule
 	Compiled *compare.Rules
+	// Schema names the fields of protobuf bodies; nil without `descriptors`.
+	Schema *body.Schema
 	// Written holds the migration's keys as the file has them.
 	Written map[string]any
 }

@@ -18,7 +18,7 @@ var migrationName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$`)
 
 func (d *decoder) migration(c *Config, e entry) {
 	m := &Migration{
-		Settings: migration.Settings{Name: e.key, Start: stage.Shadow},
+		Settings: migration.Settings{Name: e.key, Start: stage.Shadow, Guard: migration.DefaultGuard()},
 		Index:    len(c.Migrations), Sample: stage.Buckets, Timeout: 10 * time.Second,
 	}
 	c.Migrations = append(c.Migrations, m)
@@ -27,23 +27,30 @@ func (d *decoder) migration(c *Config, e entry) {
 		d.failAt(e.line, "migration %q: a name is up to 100 letters, digits, dots, dashes and underscores", m.Name)
 	}
 	d.fields(e.value, "a migration", keys{
-		"to":      d.upstreamRef(c, &m.To),
-		"key":     parsed(d, &m.Key, parseKey),
-		"start":   parsed(d, &m.Start, stage.Parse),
-		"sample":  parsed(d, &m.Sample, stage.ParseShare),
-		"mark":    parsed(d, &m.Mark, parseMark),
-		"timeout": parsed(d, &m.Timeout, parseDuration),
-		"compare": func(_ string, n *node) { m.Compare = d.rules(n) },
+		"to":          d.upstreamRef(c, &m.To),
+		"key":         parsed(d, &m.Key, parseKey),
+		"start":       parsed(d, &m.Start, stage.Parse),
+		"sample":      parsed(d, &m.Sample, stage.ParseShare),
+		"mark":        parsed(d, &m.Mark, parseMark),
+		"timeout":     parsed(d, &m.Timeout, parseDuration),
+		"steps":       func(_ string, n *node) { d.steps(&m.Guard, n) },
+		"auto":        parsed(d, &m.Guard.Auto, parseBool),
+		"guard":       func(_ string, n *node) { d.guard(m, n) },
+		"descriptors": parsed(d, &m.Schema, d.schema),
+		"compare":     func(_ string, n *node) { m.Compare = d.rules(n) },
 	})
 	if len(d.problems) > problems {
 		return
+	}
+	if m.Build != "" { // only Go has it
+		m.Compare = append(m.Compare, compare.Rule{Header: m.Build, As: "ignored"})
 	}
 	var err error
 	if m.Compiled, err = compare.Compile(m.Compare); err != nil {
 		d.failAt(e.line, "%v", err)
 		return
 	}
-	m.Rules, m.Written = m.Compiled.Fingerprint(), map[string]any{}
+	m.Rules, m.Written = m.Compiled.Fingerprint()+m.Schema.Fingerprint(), map[string]any{}
 	if e.value != nil {
 		m.Written = e.value.plain().(map[string]any)
 	}

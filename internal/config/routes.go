@@ -23,6 +23,7 @@ func (d *decoder) route(c *Config, n *node) {
 		"migration":    parsed(d, &r.Migration, c.Migration),
 		"effect":       parsed(d, &r.Effect, oneOf(map[string]Effect{"none": EffectNone, "writes": EffectWrites})),
 		"timeout":      parsed(d, &r.Timeout, parseDuration),
+		"read_back":    parsed(d, &r.Waived, oneOf(map[string]bool{"waived": true})),
 		"strip_prefix": nil,
 	})
 	d.require(n, "a route", "to")
@@ -41,6 +42,9 @@ func (d *decoder) route(c *Config, n *node) {
 	}
 	if len(d.problems) == problems {
 		r.Written = n.plain().(map[string]any)
+	}
+	if r.Migration != nil {
+		r.join()
 	}
 	c.Routes = append(c.Routes, r)
 }

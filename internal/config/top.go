@@ -22,7 +22,9 @@ func (d *decoder) config(c *Config, root *node) {
 		"forwarded": func(_ string, n *node) { d.forwarded(&c.Forwarded, n) },
 		"timeouts":  func(_ string, n *node) { d.timeouts(&c.Timeouts, n) },
 		"data":      nil, "upstreams": nil, "migrations": nil, "routes": nil, "redact": nil,
-		"nats": func(_ string, n *node) { d.nats(c, n) },
+		"store":   func(_ string, n *node) { d.store(&c.Store, n) },
+		"webhook": parsed(d, &c.Webhook, parseWebhook),
+		"nats":    func(_ string, n *node) { d.nats(c, n) },
 	}
 	maps.Copy(valid, d.observing(&c.Observing))
 	d.fields(root, "the file", valid)

@@ -6,6 +6,7 @@ import (
 
 	"graft/internal/config"
 	"graft/internal/message"
+	"graft/internal/migration"
 	"graft/internal/route"
 	"graft/internal/sock"
 	"graft/internal/upstream"
@@ -52,8 +53,9 @@ type exchange struct {
 	upload     upstream.Upload
 	call       upstream.Call
 	options    upstream.Options
-	target     *target // of call
-	pair       *pair   // where the answer is copied, if it is to be compared
+	target     *target           // of call
+	pair       *pair             // where the answer is copied, if it is to be compared
+	judged     migration.Outcome // on a moving route
 	registered registeredCall
 	outcome
 	observed

@@ -9,6 +9,7 @@
 //  6. Call. The request goes to that side; if Go fails it harmlessly, to legacy (side.go, package upstream).
 //  7. Relay. The answer streams to the client, and is copied if it is to be compared (relay.go, tunnel.go).
 //  8. Compare. Off the client's path, the other side gets an extra call, and the outcome is counted (pair.go, lane.go).
+//     The guard is told how each side did (guard.go), and judges that on a goroutine of its own.
 //  9. Log (accesslog.go).
 //
 // Stages 1 to 7 allocate nothing for an ordinary request, and wait for nothing but its client and its server.
@@ -35,6 +36,8 @@ import (
 type Gateway struct {
 	log        *slog.Logger
 	migrations *migration.Set
+	shared     *store.Shared // nil without replicas
+	webhook    *webhook
 	plan       atomic.Pointer[plan]
 	server     server
 	workers    workers[*conn]
@@ -69,9 +72,12 @@ func Start(c *config.Config, env Environment) (*Gateway, error) {
 	if err := g.server.listen(g, c.Listen); err != nil {
 		return nil, err
 	}
-	g.migrations = migration.NewSet(env.Store, log)
+	err := g.openMigrations(c)
+	if err != nil {
+		g.server.closeListeners()
+		return nil, err
+	}
 	var p *plan
-	var err error
 	if g.registered, err = g.startRegistered(c); err == nil {
 		p, err = g.newPlan(c, new(plan))
 	}
@@ -79,7 +85,7 @@ func Start(c *config.Config, env Environment) (*Gateway, error) {
 		g.registered.stop()
 		g.server.closeListeners()
 		g.closeObserver()
-		return nil, errors.Join(err, g.migrations.Close())
+		return nil, errors.Join(err, g.closeMigrations())
 	}
 	g.plan.Store(p)
 	g.server.start()
@@ -93,11 +99,35 @@ func (g *Gateway) Addresses() []string { return g.server.addresses() }
 // Migrations returns the configuration in force, and its migrations in the same order.
 func (g *Gateway) Migrations() (*config.Config, []*migration.Migration) {
 	p := g.plan.Load()
-	migrations := make([]*migration.Migration, len(p.migrations))
-	for i, m := range p.migrations {
-		migrations[i] = m.Migration
+	return p.Config, p.all()
+}
+
+// Shared returns the Redis that the replicas share, or nil. It is open from before the first plan until Stop returns.
+func (g *Gateway) Shared() *store.Shared { return g.shared }
+
+func (g *Gateway) openMigrations(c *config.Config) (err error) {
+	if g.shared, err = c.Store.Open(); err != nil {
+		return err
 	}
-	return p.Config, migrations
+	if g.migrations, err = migration.NewSharedSet(g.env.Store, g.shared, g.log); err != nil {
+		return errors.Join(err, g.closeShared())
+	}
+	g.webhook = startWebhook(c.Webhook, g.log)
+	g.migrations.Subscribe(g.webhook.tell)
+	return nil
+}
+
+func (g *Gateway) closeMigrations() error {
+	err := g.migrations.Close()
+	g.webhook.stop()
+	return errors.Join(err, g.closeShared())
+}
+
+func (g *Gateway) closeShared() error {
+	if g.shared == nil {
+		return nil
+	}
+	return g.shared.Close()
 }
 
 // Reload puts a new configuration in force for the requests that follow. No connection closes. After an error the old
@@ -108,6 +138,7 @@ func (g *Gateway) Reload(c *config.Config) error {
 	old := g.plan.Load()
 	for key, changed := range map[string]bool{
 		"listen": !slices.Equal(c.Listen, old.Listen), "admin": c.Admin != old.Admin, "data": c.Data != old.Data,
+		"store": c.Store != old.Store,
 	} {
 		if changed {
 			return fmt.Errorf("%s: `%s` has changed, and that takes a restart", c.File, key)
@@ -152,7 +183,7 @@ func (g *Gateway) end(ctx context.Context, grace time.Duration) error {
 	g.comparing.stop(ctx)
 	close(g.stop)
 	<-g.stopped
-	return g.migrations.Close()
+	return g.closeMigrations()
 }
 
 // keepHouse does what must not hold up a request: even a line to the log can block.

@@ -116,6 +116,7 @@ type extraCaller struct {
 	call    upstream.Call
 	upload  upstream.Upload
 	unwatch func() bool
+	took    time.Duration // until the last answer began
 
 	// overdue counts the skip of current, whose call goes on, and then tells counted.
 	overdue *time.Timer
@@ -151,6 +152,9 @@ func (e *extraCaller) do(p *pair) (fit bool) {
 	case skip != "":
 		p.skip(skip)
 	default:
+		if !p.hasBoth {
+			noteAnswer(&p.judged, p.moving, e.side, &p.capture(e.side).Head, e.took)
+		}
 		e.comparing.compare(p)
 	}
 	return true
@@ -204,11 +208,13 @@ func (e *extraCaller) complete(p *pair) (migration.Skip, error) {
 	e.upload.ResetTo(p.RequestBody, p.trailer)
 	defer e.upload.Wait()
 	defer e.call.Close()
+	began := sock.Now()
 	failure := e.call.Do(e.pool, req, &e.upload, &upstream.Options{Timeout: timeout, Total: true, Harmless: true, Twin: true})
 	req.Header = req.Header[:fields]
 	if failure != nil {
 		return "", failure
 	}
+	e.took = sock.Now() - began
 	answer := p.capture(e.side)
 	answer.Reset(&e.call.Response)
 	for {
@@ -234,17 +240,20 @@ func (e *extraCaller) failed(p *pair, err error) {
 	if e.side == stage.GoSide && serverFailed(err) {
 		p.period.GoFailed(p.endpoint)
 	}
+	noteError(&p.judged, e.side, err)
+	p.period.Observe(&p.judged)
 	p.skip(skipFor(e.side, err))
 }
 
 // compare counts a whole pair as compared, or as skipped if it cannot be.
 func (c *comparing) compare(p *pair) {
 	if err := c.differ(p); err != nil {
+		p.period.Observe(&p.judged)
 		p.skip(migration.SkipTooLarge)
 		return
 	}
 	p.moving.Compared(p.period, migration.Call{
-		Endpoint: p.endpoint, Subject: maphash.Bytes(callSeed, p.rawPath),
+		Endpoint: p.endpoint, Subject: maphash.Bytes(callSeed, p.rawPath), Outcome: &p.judged,
 		Succeeded: max(p.Legacy.Head.Status, p.Go.Head.Status) < http.StatusBadRequest,
 	}, p.differences, p)
 }

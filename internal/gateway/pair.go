@@ -37,6 +37,7 @@ type pair struct {
 	hasBoth   bool           // Go answered and legacy took over, so no extra call is needed
 	goPartial bool           // in that case, Go's body is incomplete
 	dropped   migration.Skip // why the exchange gave it up
+	judged    migration.Outcome
 	queued    time.Duration
 	held      int // bytes charged to comparing.memory
 
@@ -65,6 +66,8 @@ func (p *pair) keepRequest(x *exchange, content []byte, trailer message.Header) 
 	p.RequestBody = append(p.RequestBody[:0], content...)
 	p.rawPath = append(p.rawPath[:0], x.rawPath...)
 	p.endpoint = append(p.endpoint[:0], x.endpoint...)
+	p.judged = continued(&x.judged)
+	p.Schema = p.moving.config.Schema
 	p.Route, p.Mark, p.trailer = p.route.Path.String(), p.moving.config.Mark, nil
 	if p.Added = append(p.Added[:0], x.addedNames()...); !p.plan.Forwarded.Untouched {
 		p.Added = append(p.Added, "X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Host")

@@ -59,6 +59,8 @@ func (g *Gateway) newPlan(c *config.Config, old *plan) (p *plan, err error) {
 		}
 		p.migrations = append(p.migrations, m)
 	}
+	g.migrations.Configured(p.all())
+	g.webhook.url.Store(&c.Webhook)
 	for i := range c.Listeners {
 		p.identities = append(p.identities, newIdentity(&c.Listeners[i]))
 	}
@@ -66,6 +68,14 @@ func (g *Gateway) newPlan(c *config.Config, old *plan) (p *plan, err error) {
 		p.upstreams = append(p.upstreams, g.target(u, old))
 	}
 	return p, nil
+}
+
+func (p *plan) all() []*migration.Migration {
+	migrations := make([]*migration.Migration, len(p.migrations))
+	for i, m := range p.migrations {
+		migrations[i] = m.Migration
+	}
+	return migrations
 }
 
 func (g *Gateway) target(u *config.Upstream, old *plan) *target {

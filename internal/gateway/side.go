@@ -19,30 +19,39 @@ import (
 // migrate is stages 5 to 7 on a moving route, and hands the answer on to stage 8.
 func (x *exchange) migrate(m *moving) {
 	period, harmless := m.Period(), x.options.Harmless
-	side := x.choose(m, period.Stage)
+	key := x.findKey(&m.config.Key)
+	side := x.choose(m, period.Stage, key)
+	x.beginOutcome(key)
 	var skip migration.Skip
 	if harmless && period.Stage.Compares() {
 		skip = x.beginPair(m, period, side)
 	}
 	p := x.pair
 
-	failure := x.send(x.plan.side(x.route, side))
+	failure := x.attempt(m, side)
 	covered := side == stage.GoSide && period.Stage != stage.Done
 	if covered && harmless && failure == nil {
-		failure = x.awaitBody()
+		if failure = x.awaitBody(); failure != nil {
+			noteError(&x.judged, side, failure)
+		}
 	}
 	goFailed := side == stage.GoSide && failure != nil && serverFailed(failure)
 	fallback := covered && x.fallBack(failure)
 	if fallback {
 		side = stage.LegacySide
-		failure = x.send(x.plan.side(x.route, side))
+		failure = x.attempt(m, side)
 	}
 	period.Answered(side, fallback)
 	x.side = side.String()
 
 	err := x.answer(failure)
 	x.endpoint = m.namer.Append(x.endpoint[:0], x.request.Method, &x.route.Rule, &x.path, x)
-	period.Seen(x.endpoint, !harmless)
+	if err != nil {
+		noteError(&x.judged, side, err)
+		x.judged.Abandoned = p != nil && !fallback && side == stage.LegacySide && serverFailed(err)
+	}
+	x.judged.Continued = x.pair != nil
+	period.Served(x.endpoint, !harmless, side, &x.judged)
 	if goFailed || side == stage.GoSide && err != nil && serverFailed(err) {
 		period.GoFailed(x.endpoint)
 	}
@@ -89,14 +98,10 @@ func (x *exchange) Secret() (secret [route.MaxDepth]bool) {
 }
 
 // choose is stage 5.
-func (x *exchange) choose(m *moving, at stage.Stage) stage.Side {
+func (x *exchange) choose(m *moving, at stage.Stage, key []byte) stage.Side {
 	// Agreeing on GET proves nothing about POST, so a write moves only if its route says so.
 	if !x.options.Harmless && !x.listed() {
 		return stage.LegacySide
-	}
-	var key []byte
-	if at.Splits() {
-		key = x.findKey(&m.config.Key)
 	}
 	return at.Side(key, m.Name())
 }

@@ -125,6 +125,9 @@ func (m *Migration) Compared(p *Period, call Call, differences []compare.Differe
 	if needy != nil {
 		m.keepSample(needy, slot, mismatch, brief)
 	}
+	if mismatched && call.Outcome != nil {
+		call.Outcome.groups = slices.Clone(ids[:min(len(ids), maxCauses)])
+	}
 	// Counting comes last, so that whoever sees the count finds the sample.
 	p.compared(call, ids, mismatched)
 }

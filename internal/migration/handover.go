@@ -46,8 +46,7 @@ type snapshot struct {
 
 func (m *Migration) snapshot() *snapshot {
 	p := m.Period()
-	s := &snapshot{tally: p.tally, evidence: storedEvidence{Stage: p.Stage, Since: p.Since, Rules: p.rules}, groups: map[string]Group{}}
-	s.evidence.Evidence, s.evidence.Endpoints = p.Evidence()
+	s := &snapshot{tally: p.tally, evidence: p.stored(), groups: map[string]Group{}}
 	s.evidence.Eligible -= s.evidence.Pending() // a call under way is told of together with its outcome
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -64,6 +63,7 @@ func (s *Set) HandOver() error {
 	s.syncing.Lock()
 	defer s.syncing.Unlock()
 	told := map[*Migration]*snapshot{}
+	s.watch()
 	for _, m := range s.all() {
 		m.saving.Lock()
 		told[m] = m.snapshot()
@@ -77,6 +77,7 @@ func (s *Set) HandOver() error {
 		}
 	}
 	s.told = told
+	s.handing.Store(true)
 	return nil
 }
 
@@ -108,6 +109,7 @@ func (s *Set) Resume() {
 	s.syncing.Lock()
 	defer s.syncing.Unlock()
 	s.told = nil
+	s.handing.Store(false)
 	for _, m := range s.all() {
 		m.Period().setDirty(true)
 		m.mu.Lock()
@@ -144,9 +146,11 @@ func (s *snapshot) since(before *snapshot) (l letter, news bool) {
 	e := &l.Evidence
 	e.Skipped, e.Endpoints = map[Skip]int64{}, map[string]*Endpoint{}
 	e.add(&s.evidence.Evidence, 1)
+	e.Book = book{}.add(s.evidence.Book, 1)
 	var earlier map[string]*Endpoint
 	if before.tally == s.tally {
 		e.add(&before.evidence.Evidence, -1)
+		e.Book.add(before.evidence.Book, -1)
 		earlier = before.evidence.Endpoints
 	}
 	for name, now := range s.evidence.Endpoints {
@@ -178,7 +182,7 @@ func (s *snapshot) since(before *snapshot) (l letter, news bool) {
 			l.Groups = append(l.Groups, more)
 		}
 	}
-	return l, e.Eligible+e.Answered.Legacy+e.Answered.Go > 0 || len(e.Endpoints) > 0 || l.Groups != nil
+	return l, e.Eligible+e.Answered.Legacy+e.Answered.Go > 0 || len(e.Endpoints) > 0 || l.Groups != nil || e.Book.counted()
 }
 
 func (e *Evidence) add(other *Evidence, sign int64) {
@@ -253,22 +257,15 @@ func (m *Migration) receive(l *letter) {
 	}
 
 	p, e := m.Period(), &l.Evidence
-	if e.Stage != p.Stage || !e.Since.Equal(p.Since) || e.Rules != p.rules {
+	if !e.isOf(p) {
 		return
 	}
+	p.booking.Lock()
+	p.book.add(e.Book, 1)
+	p.booking.Unlock()
 	p.lock()
 	defer p.mu.Unlock()
-	p.evidence.add(&e.Evidence, 1)
-	for name, more := range e.Endpoints {
-		endpoint := p.endpoint([]byte(name))
-		endpoint.add(more, 1)
-		endpoint.Writes = endpoint.Writes || more.Writes
-		for _, id := range more.Groups {
-			if len(endpoint.Groups) < maxEndpointGroups && !slices.Contains(endpoint.Groups, id) {
-				endpoint.Groups = append(endpoint.Groups, id)
-			}
-		}
-	}
+	p.add(e)
 }
 
 // receive keeps a sample if its group needs it. Past the budget it cannot be made brief, so only a first one is kept.

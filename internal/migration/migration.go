@@ -25,20 +25,27 @@ type Settings struct {
 	Rules string
 	// Redaction is a fingerprint of what is removed from samples. Those made under another are dropped.
 	Redaction string
+	// Guard, if zero, is DefaultGuard.
+	Guard Guard
+	Parts []Part
 }
 
 // Migration is one named thing moving from legacy to Go. It is safe for concurrent use.
 type Migration struct {
 	name   string
 	store  *store.Store
+	shared *store.Shared // nil without replicas
 	period atomic.Pointer[Period]
+	peers  atomic.Pointer[[]*storedEvidence]
+	guard  guard
 
 	// saving is held while the store is written, and never by a request. It is taken before mu.
 	saving   sync.Mutex
 	revision int64 // of the stored state that period follows
 
 	mu       sync.Mutex
-	unstored bool // period is a rollback that the store lacks
+	unstored bool     // period is a rollback that the store lacks
+	causes   []string // of that rollback
 	groups   groups
 }
 
@@ -55,14 +62,29 @@ func (m *Migration) Known() ([]string, error) {
 // toward a later stage.
 func (m *Migration) Period() *Period { return m.period.Load() }
 
-// Move sets the stage, clears a hold and starts the evidence afresh. It takes effect only once it is stored.
+// Move is a person's: it sets the stage, clears a hold, and starts the evidence and the rollback detector afresh. It
+// takes effect only once it is stored, and the replicas have it.
 func (m *Migration) Move(to stage.Stage) error {
 	m.saving.Lock()
 	defer m.saving.Unlock()
-	before := m.Period()
-	state, err := m.store.Change(m.name, func(store.State) store.State {
-		return store.State{Stage: to, Reason: "moved from " + before.Stage.String(), Since: now()}
-	})
+	before, at := m.Period(), now()
+	// An epoch is a time where clocks allow, so that it beats the moves of a replica that has long been away.
+	next := store.State{
+		Stage: to, Reason: "moved from " + before.Stage.String(), Since: at, By: store.ByPerson, Epoch: max(before.Epoch+1, at.UnixMilli()),
+	}
+	err := m.storeRollback() // for the audit trail
+	if err == nil && m.shared != nil {
+		next, err = m.shared.Change(m.name, func(theirs *store.State) store.State {
+			if theirs != nil {
+				next.Epoch = max(next.Epoch, theirs.Epoch+1)
+			}
+			return next
+		})
+	}
+	var state store.State
+	if err == nil {
+		state, err = m.store.Change(m.name, func(store.State) store.State { return next })
+	}
 	if err != nil {
 		return fmt.Errorf("%s stays at %s: %w", m.name, before.Stage, err)
 	}
@@ -128,25 +150,25 @@ func RolledBack(st store.State, reason string) store.State {
 	if st.Stage > stage.Shadow {
 		st.Stage, st.Since = stage.Shadow, now()
 	}
-	st.Held, st.Reason = true, reason
+	st.Held, st.Reason, st.By, st.Unshared = true, reason, store.ByPerson, true
 	return st
 }
 
 // storeRollback writes a rollback that the store lacks. m.saving is held.
 func (m *Migration) storeRollback() error {
 	m.mu.Lock()
-	period, unstored := m.Period(), m.unstored
+	period, unstored, causes := m.Period(), m.unstored, m.causes
 	m.mu.Unlock()
 	if !unstored {
 		return nil
 	}
-	state, err := m.store.Change(m.name, func(store.State) store.State { return period.State })
+	state, err := m.store.ChangeNoting(m.name, m.note(causes), func(store.State) store.State { return period.State })
 	if err != nil {
 		return err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.revision, m.unstored = state.Revision, m.Period() != period
+	m.revision, m.unstored, m.causes = state.Revision, m.Period() != period, nil
 	return nil
 }
 

@@ -95,6 +95,8 @@ type Call struct {
 	Subject uint64
 	// Succeeded means that neither side refused or failed. Two errors agree without showing that the port works.
 	Succeeded bool
+	// Outcome, if it is not nil, is for the guard.
+	Outcome *Outcome
 }
 
 // Period is a stretch of time at one stage under one set of rules. Its exported fields never change.
@@ -109,11 +111,17 @@ type tally struct {
 	evidence  Evidence
 	endpoints map[string]*Endpoint
 	dirty     bool
+	inbox     []Outcome
+	meters    [2]meter
+
+	// booking is never taken by a request.
+	booking sync.Mutex
+	book    book
 }
 
 func newPeriod(state store.State, rules string) *Period {
 	return &Period{state, rules, &tally{
-		evidence: Evidence{Skipped: map[Skip]int64{}}, endpoints: map[string]*Endpoint{}, dirty: true,
+		evidence: Evidence{Skipped: map[Skip]int64{}}, endpoints: map[string]*Endpoint{}, dirty: true, book: book{},
 	}}
 }
 
@@ -171,21 +179,17 @@ func (t *tally) Answered(side stage.Side, fallback bool) {
 	t.mu.Unlock()
 }
 
-// Seen counts a call to an endpoint.
-func (t *tally) Seen(endpoint []byte, writes bool) {
-	t.lock()
-	e := t.endpoint(endpoint)
-	e.Requests++
-	e.Writes = e.Writes || writes
-	t.mu.Unlock()
-}
-
 func (t *tally) compared(call Call, groups []string, mismatched bool) {
 	t.lock()
 	defer t.mu.Unlock()
 	e := t.endpoint(call.Endpoint)
 	t.evidence.Compared++
 	e.Compared++
+	t.meters[stage.GoSide].compared++
+	if o := call.Outcome; o != nil {
+		o.agreed, o.mismatched = call.Succeeded && !mismatched, mismatched
+		t.observe(o)
+	}
 	if call.Succeeded {
 		e.Succeeded++
 		if e.Subjects < MaxSubjects && !slices.Contains(e.subjects, call.Subject) {
@@ -196,6 +200,7 @@ func (t *tally) compared(call Call, groups []string, mismatched bool) {
 	if mismatched {
 		t.evidence.Mismatched++
 		e.Mismatched++
+		t.meters[stage.GoSide].mismatched++
 	}
 	for _, id := range groups {
 		if len(e.Groups) >= maxEndpointGroups && !slices.Contains(e.Groups, id) {
@@ -239,6 +244,27 @@ func (t *tally) Evidence() (Evidence, map[string]*Endpoint) {
 		endpoints[name] = &clone
 	}
 	return evidence, endpoints
+}
+
+func (t *tally) copyBook() book {
+	t.booking.Lock()
+	defer t.booking.Unlock()
+	return book{}.add(t.book, 1)
+}
+
+// add takes in the totals of another process. t.mu is held.
+func (t *tally) add(e *storedEvidence) {
+	t.evidence.add(&e.Evidence, 1)
+	for name, more := range e.Endpoints {
+		endpoint := t.endpoint([]byte(name))
+		endpoint.add(more, 1)
+		endpoint.Writes = endpoint.Writes || more.Writes
+		for _, id := range more.Groups {
+			if len(endpoint.Groups) < maxEndpointGroups && !slices.Contains(endpoint.Groups, id) {
+				endpoint.Groups = append(endpoint.Groups, id)
+			}
+		}
+	}
 }
 
 // setDirty notes whether there are changes to store, and returns whether there were.

@@ -3,6 +3,8 @@ package migration
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"graft/internal/stage"
@@ -16,6 +18,22 @@ type storedEvidence struct {
 	Rules string      `json:"rules"`
 	Evidence
 	Endpoints map[string]*Endpoint `json:"endpoints"`
+	Book      book                 `json:"book,omitempty"`
+}
+
+func (p *Period) stored() storedEvidence {
+	stored := storedEvidence{Stage: p.Stage, Since: p.Since, Rules: p.rules, Book: p.copyBook()}
+	stored.Evidence, stored.Endpoints = p.Evidence()
+	return stored
+}
+
+func (e *storedEvidence) isOf(p *Period) bool {
+	return e.Stage == p.Stage && e.Since.Equal(p.Since) && e.Rules == p.rules
+}
+
+// sound reports whether a document that was read has nothing missing.
+func (e *storedEvidence) sound() bool {
+	return e.Book.sound() && !slices.Contains(slices.Collect(maps.Values(e.Endpoints)), nil)
 }
 
 // load makes a migration from what the store holds of it.
@@ -39,6 +57,7 @@ func load(s *store.Store, settings Settings, state store.State) (*Migration, err
 		}
 	}
 	m.redactBy(settings.Redaction)
+	m.guard.configure(&settings)
 	period := newPeriod(state, settings.Rules)
 	m.period.Store(period)
 	if findings.Evidence == nil {
@@ -48,11 +67,12 @@ func load(s *store.Store, settings Settings, state store.State) (*Migration, err
 	if err := json.Unmarshal(findings.Evidence, &stored); err != nil {
 		return nil, fmt.Errorf("the stored evidence of %s: %w", m.name, err)
 	}
-	if stored.Stage == state.Stage && stored.Since.Equal(state.Since) && stored.Rules == settings.Rules {
+	if stored.isOf(period) {
 		if lost := stored.Pending(); lost > 0 {
 			stored.Skipped[SkipStopped] += lost
 		}
 		period.evidence, period.endpoints = stored.Evidence, stored.Endpoints
+		period.book.add(stored.Book, 1)
 	}
 	return m, nil
 }
@@ -100,9 +120,7 @@ func (m *Migration) Save() error {
 func (m *Migration) saveFindings() (err error) {
 	findings, period := &store.Findings{Groups: map[string][]byte{}}, m.Period()
 	if period.setDirty(false) {
-		stored := storedEvidence{Stage: period.Stage, Since: period.Since, Rules: period.rules}
-		stored.Evidence, stored.Endpoints = period.Evidence()
-		findings.Evidence = marshal(stored)
+		findings.Evidence = marshal(period.stored())
 	}
 	changed, removed, purge := m.takeChanged()
 	findings.Purge = purge

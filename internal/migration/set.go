@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"graft/internal/store"
@@ -16,24 +17,82 @@ const syncInterval = 500 * time.Millisecond
 
 // Set is the migrations of a running gateway, kept in step with the store.
 type Set struct {
-	store *store.Store
-	log   *slog.Logger
-	stop  chan struct{}
-	done  chan struct{}
+	store   *store.Store
+	shared  *store.Shared // nil without replicas
+	replica string
+	log     *slog.Logger
+	stop    chan struct{}
+	wake    chan struct{} // has a rollback stored at once
+	running sync.WaitGroup
+	cutOff  atomic.Pointer[error]
+	handing atomic.Bool // told is set
 
-	syncing   sync.Mutex               // taken before mu
-	told      map[*Migration]*snapshot // what the store has been given, from HandOver on
-	succeeded bool                     // another process has taken over
+	syncing     sync.Mutex               // taken before mu
+	told        map[*Migration]*snapshot // what the store has been given, from HandOver on
+	succeeded   bool                     // another process has taken over
+	subscribers []func(store.Change)
 
 	mu         sync.Mutex
-	migrations map[string]*Migration // those that a reload removed stay, for the calls still under way
+	migrations map[string]*Migration        // those that a reload removed stay, for the calls still under way
+	listed     atomic.Pointer[[]*Migration] // the same, to be read while mu waits for the store
 }
 
-// NewSet returns an empty set, which needs Close. The store stays the caller's.
-func NewSet(s *store.Store, log *slog.Logger) *Set {
-	set := &Set{store: s, log: log, stop: make(chan struct{}), done: make(chan struct{}), migrations: map[string]*Migration{}}
-	go set.run()
-	return set
+// NewSet returns an empty set with no replicas, which needs Close. The store stays the caller's.
+func NewSet(s *store.Store, log *slog.Logger) *Set { return newSet(s, nil, "", log) }
+
+// NewSharedSet is NewSet for a replica. If shared is nil, there are no others.
+func NewSharedSet(s *store.Store, shared *store.Shared, log *slog.Logger) (*Set, error) {
+	replica, err := s.Replica()
+	if err != nil {
+		return nil, err
+	}
+	return newSet(s, shared, replica, log), nil
+}
+
+func newSet(local *store.Store, shared *store.Shared, replica string, log *slog.Logger) *Set {
+	s := &Set{
+		store: local, shared: shared, replica: replica, log: log,
+		stop: make(chan struct{}), wake: make(chan struct{}, 1), migrations: map[string]*Migration{},
+	}
+	s.listed.Store(new([]*Migration))
+	s.every(watchInterval, nil, s.watch)
+	s.every(syncInterval, s.wake, s.logged(s.sync,
+		"the store is failing; traffic is not affected, and findings wait in memory", "the store works again"))
+	thorough := false
+	s.every(shareInterval, nil, s.logged(func() error {
+		thorough = !thorough || s.CutOff() != nil
+		return s.drive(thorough)
+	}, "stages cannot be shared or stored; traffic and rollbacks are not affected, and nothing is promoted", "stages are shared and stored again"))
+	return s
+}
+
+// logged returns a function that calls do, and logs when that begins and ends failing.
+func (s *Set) logged(do func() error, fails, works string) func() {
+	failing := false
+	return func() {
+		err := do()
+		if err != nil && !failing {
+			s.log.Error(fails, "error", err)
+		} else if err == nil && failing {
+			s.log.Info(works)
+		}
+		failing = err != nil
+	}
+}
+
+// Configured says which migrations the configuration has now. The others take no more steps. It returns once all have
+// the replicas' stages, if those can be had.
+func (s *Set) Configured(current []*Migration) {
+	for _, m := range s.all() {
+		if !slices.Contains(current, m) {
+			m.guard.mu.Lock()
+			m.guard.Auto = false
+			m.guard.mu.Unlock()
+		}
+	}
+	if err := s.share(current, false); err != nil {
+		s.cutOff.Store(&err)
+	}
 }
 
 // Configure returns the migration with the given settings, which goes on from the one of that name in the set or the store.
@@ -52,10 +111,13 @@ func (s *Set) Configure(settings Settings) (*Migration, error) {
 	if m != nil {
 		m.follow(state, settings.Rules)
 		m.redactBy(settings.Redaction)
+		m.guard.configure(&settings)
 		return m, nil
 	}
 	if m, err = load(s.store, settings, state); err == nil {
-		s.migrations[settings.Name] = m
+		m.shared, s.migrations[settings.Name] = s.shared, m
+		listed := slices.Collect(maps.Values(s.migrations))
+		s.listed.Store(&listed)
 	}
 	return m, err
 }
@@ -63,36 +125,16 @@ func (s *Set) Configure(settings Settings) (*Migration, error) {
 // Close stores what is left.
 func (s *Set) Close() error {
 	close(s.stop)
-	<-s.done
-	return s.sync()
-}
-
-func (s *Set) run() {
-	defer close(s.done)
-	ticker := time.NewTicker(syncInterval)
-	defer ticker.Stop()
-	failing := false
-	for {
-		select {
-		case <-s.stop:
-			return
-		case <-ticker.C:
-		}
-		err := s.sync()
-		if err != nil && !failing {
-			s.log.Error("the store is failing; traffic is not affected, and findings wait in memory", "error", err)
-		} else if err == nil && failing {
-			s.log.Info("the store works again")
-		}
-		failing = err != nil
+	s.running.Wait()
+	s.watch()
+	err := s.sync()
+	if !s.handing.Load() && s.CutOff() == nil {
+		_ = s.share(s.all(), true) // whatever the replicas miss, they get at the next start
 	}
+	return err
 }
 
-func (s *Set) all() []*Migration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Values(s.migrations))
-}
+func (s *Set) all() []*Migration { return *s.listed.Load() }
 
 func (s *Set) sync() (err error) {
 	s.syncing.Lock()
@@ -129,6 +171,9 @@ func (s *Set) sync() (err error) {
 		case s.told[m] != nil:
 			err = s.post(m)
 		}
+	}
+	if err == nil {
+		err = s.announce()
 	}
 	return cmp.Or(err, unread)
 }

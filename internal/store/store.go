@@ -1,5 +1,6 @@
 // Package store keeps stages, evidence and samples in SQLite, in the data folder. A write that has returned survives
 // kill -9 and a loss of power. Several processes may have the store open, so that a rollback needs no gateway.
+// Replicas also meet in Redis.
 package store
 
 import (
@@ -45,6 +46,21 @@ CREATE TABLE samples (
 	json      TEXT NOT NULL,
 	PRIMARY KEY (migration, group_id, slot)
 ) STRICT;
+`, `
+ALTER TABLE migrations ADD author   TEXT NOT NULL DEFAULT '';
+ALTER TABLE migrations ADD epoch    INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE migrations ADD steps    INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE migrations ADD unshared INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE changes (
+	id        INTEGER PRIMARY KEY AUTOINCREMENT,
+	migration TEXT NOT NULL,
+	announced INTEGER NOT NULL,
+	json      TEXT NOT NULL
+) STRICT;
+CREATE INDEX changes_by_migration ON changes (migration);
+CREATE INDEX changes_unannounced ON changes (id) WHERE NOT announced;
+CREATE TABLE replica (id TEXT NOT NULL) STRICT;
+INSERT INTO replica VALUES (lower(hex(randomblob(8))));
 `}
 
 // Store is an open database. It is safe for concurrent use.

@@ -1,0 +1,72 @@
+package gateway
+
+import (
+	"errors"
+	"hash/maphash"
+	"net/http"
+	"time"
+
+	"graft/internal/message"
+	"graft/internal/migration"
+	"graft/internal/sock"
+	"graft/internal/stage"
+	"graft/internal/upstream"
+)
+
+// beginOutcome starts what the guard is told of a request, given the caller's key.
+func (x *exchange) beginOutcome(key []byte) {
+	if len(key) == 0 { // callers with no key are still not one caller
+		x.key = x.appendCaller(x.key[:0])
+		key = x.key
+	}
+	x.judged = migration.Outcome{Part: x.route.Part, Key: migration.KeyOf(key), Call: maphash.Bytes(callSeed, x.request.Target)}
+}
+
+// attempt is send to one side of a moving route.
+func (x *exchange) attempt(m *moving, side stage.Side) *upstream.Failure {
+	began := sock.Now()
+	failure := x.send(x.plan.side(x.route, side))
+	if failure != nil {
+		noteError(&x.judged, side, failure)
+		return failure
+	}
+	took := sock.Now() - began
+	if x.request.Length > maxKeptRequest || x.request.Length == message.Unknown {
+		took = 0 // the time is that of the caller's upload
+	}
+	noteAnswer(&x.judged, m, side, &x.call.Response, took)
+	return nil
+}
+
+// noteAnswer notes the head of a side's answer.
+func noteAnswer(o *migration.Outcome, m *moving, side stage.Side, resp *message.Response, took time.Duration) {
+	o.Sides[side] = migration.Attempt{Result: migration.Worked, Took: took}
+	if resp.Status >= http.StatusInternalServerError {
+		o.Sides[side].Result = migration.Failed
+	}
+	if side == stage.GoSide && m.config.Build != "" {
+		o.SetBuild(resp.Header.Get(m.config.Build))
+	}
+}
+
+// noteError notes an error in a call to a side, unless it is the caller's doing or graft's own.
+func noteError(o *migration.Outcome, side stage.Side, err error) {
+	var failure *upstream.Failure
+	if !errors.As(err, &failure) || !serverFailed(failure) {
+		return
+	}
+	o.Sides[side].Result = migration.Failed
+	if failure.Fault == upstream.Unreachable {
+		o.Sides[side].Result = migration.Unreachable
+	}
+}
+
+// continued returns an outcome for a pair to complete.
+func continued(o *migration.Outcome) migration.Outcome {
+	rest := *o
+	rest.Continued = false
+	for side := range rest.Sides {
+		rest.Sides[side].Told = rest.Sides[side].Result != migration.Unknown
+	}
+	return rest
+}
