@@ -27,7 +27,7 @@ cross:
 
 # The race detector allocates, so tests named Alloc run once more without it.
 unit:
-	@scripts/need.sh cc nginx starlet gunicorn httpbin nats-server promtool
+	@scripts/need.sh cc nginx starlet gunicorn httpbin nats-server promtool optimizely-sdk
 	@scripts/each-module.sh go test -race ./...
 	go test -run Alloc ./...
 

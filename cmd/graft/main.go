@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 )
@@ -29,9 +30,12 @@ func run() int {
   graft diffs all`,
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(serveCommand(), checkCommand(), statusCommand(), diffsCommand(), acceptCommand(), moveCommand(), rollbackCommand())
+	root.AddCommand(serveCommand(), checkCommand(), statusCommand(), diffsCommand(), acceptCommand(), replayCommand(), moveCommand(), rollbackCommand())
+	root.AddCommand(flagsCommand(), rampCommand(), reportCommand())
 	began := false
-	for _, command := range root.Commands() {
+	for commands := slices.Clone(root.Commands()); len(commands) > 0; commands = commands[1:] {
+		command := commands[0]
+		commands = append(commands, command.Commands()...)
 		action := command.RunE
 		command.RunE = func(cmd *cobra.Command, args []string) error {
 			began = true
