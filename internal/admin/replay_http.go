@@ -63,7 +63,7 @@ func (r *requestRerunner) rerun(ctx context.Context, stored []byte, slot migrati
 		return run, nil
 	}
 	p, missing := s.Pair(r.given)
-	run.Missing = missing
+	p.Schema, run.Missing = r.settings.Schema, missing
 	err := r.send(ctx, p)
 	if err != nil {
 		run.Outcome, run.Reason = OutcomeFailed, err.Error()
