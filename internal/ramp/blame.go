@@ -25,12 +25,12 @@ func generatorLimit(s *result.Step, queued int64, c cost, quickest float64, limi
 			return "it ran " + cause
 		}
 	}
-	crowded := c.machineBusy > 0 && c.machineBusy.Seconds() >= saturated*(c.machineBusy+c.machineIdle).Seconds()
+	crowded := c.coresBusy > 0 && c.coresBusy.Seconds() >= saturated*(c.coresBusy+c.coresIdle).Seconds()
 	switch {
 	case s.GeneratorCores >= saturated*float64(runtime.GOMAXPROCS(0)):
 		return "it used all the CPU that it has"
-	case crowded && c.generator >= c.machineBusy/3:
-		return "its machine had no CPU to spare, and it used " + result.Percent(min(c.generator.Seconds()/c.machineBusy.Seconds(), 1)) + " itself"
+	case crowded && c.generator >= c.coresBusy/3:
+		return fmt.Sprintf("its cores were full, %.0f%% with its own work", 100*min(c.generator.Seconds()/c.coresBusy.Seconds(), 1))
 	case closed:
 		return ""
 	// By Little's law, this rate needs more connections than there are even if the target keeps no request waiting.

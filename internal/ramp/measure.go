@@ -3,6 +3,7 @@ package ramp
 import (
 	"context"
 	"math"
+	"runtime"
 	"time"
 
 	"graft/internal/ramp/load"
@@ -21,8 +22,8 @@ type measurement struct {
 
 // cost is the time that passed, and the CPU time used meanwhile.
 type cost struct {
-	wall, target, generator  time.Duration
-	machineBusy, machineIdle time.Duration
+	wall, target, generator time.Duration
+	coresBusy, coresIdle    time.Duration
 }
 
 func (t *target) readCost(since time.Time) (c cost) {
@@ -30,7 +31,7 @@ func (t *target) readCost(since time.Time) (c cost) {
 		c.target = t.tree.CPU()
 	}
 	c.wall, c.generator = time.Since(since), usage.Own()
-	c.machineBusy, c.machineIdle = usage.Machine()
+	c.coresBusy, c.coresIdle = usage.Cores()
 	return c
 }
 
@@ -38,11 +39,12 @@ func (t *target) readCost(since time.Time) (c cost) {
 func (c cost) plus(other cost, sign time.Duration) cost {
 	return cost{
 		c.wall + sign*other.wall, c.target + sign*other.target, c.generator + sign*other.generator,
-		c.machineBusy + sign*other.machineBusy, c.machineIdle + sign*other.machineIdle,
+		c.coresBusy + sign*other.coresBusy, c.coresIdle + sign*other.coresIdle,
 	}
 }
 
 func (r *runner) measure(ctx context.Context, t *target, step load.Step, label string) (*measurement, error) {
+	runtime.GC() // now, and not during the step; see slack
 	open := t.generator.Open()
 	start := t.readCost(r.result.Began)
 	run, err := t.generator.Start(step)

@@ -7,6 +7,7 @@ package ramp
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -61,8 +62,13 @@ type runner struct {
 	targets []*target
 }
 
+// slack is how much garbage a step may make without a collection, which on one core would add milliseconds to the p99. It is held
+// as a slice that is never touched, and so takes no memory itself.
+const slack = 16 << 20
+
 // Run carries out a plan. If ctx ends or something fails, it returns what has been measured, if anything has, with the error.
 func Run(ctx context.Context, plan *Plan) (*result.Result, error) {
+	defer runtime.KeepAlive(make([]byte, slack))
 	first := &plan.Targets[0].Options
 	r := &runner{Plan: plan, result: &result.Result{
 		Version: result.Version, Began: time.Now(), Interrupted: true,

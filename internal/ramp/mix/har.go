@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -16,7 +17,7 @@ import (
 	"graft/internal/ramp/load"
 )
 
-// harEntry is the part of an entry of HAR 1.2 that is needed. Names that begin with an underscore are Chrome's.
+// harEntry is the part of an entry of HAR 1.2 that is needed. The names with an underscore are Chrome's and Safari's.
 type harEntry struct {
 	Request struct {
 		Method, URL string
@@ -27,8 +28,9 @@ type harEntry struct {
 			Params                   []load.Field
 		}
 	}
-	Response  struct{ Status json.Number }
+	Response  struct{ Status any }
 	FromCache any `json:"_fromCache"`
+	FetchType any `json:"_fetchType"`
 }
 
 // connectionFields belong to the connection that was recorded, and not to the request.
@@ -126,15 +128,15 @@ func (e *harEntry) convert() (host string, req load.Request, reason string) {
 	default: // data:, blob: and extensions
 		return "", req, skipCached
 	}
-	if e.FromCache != nil && e.FromCache != false && e.FromCache != "" {
+	if e.FromCache != nil && e.FromCache != false && e.FromCache != "" || e.FetchType == "Memory Cache" || e.FetchType == "Disk Cache" {
 		return "", req, skipCached
 	}
 	rest = strings.TrimPrefix(rest, "//")
 	host = rest[:strings.IndexAny(rest+"/", "/?#")]
 	host = strings.ToLower(host[strings.LastIndexByte(host, '@')+1:])
 
-	status, _ := e.Response.Status.Float64()
-	req = load.Request{Method: strings.ToUpper(e.Request.Method), Target: e.Request.URL, Status: int(status)}
+	status, _ := strconv.Atoi(fmt.Sprint(e.Response.Status))
+	req = load.Request{Method: strings.ToUpper(e.Request.Method), Target: e.Request.URL, Status: status}
 	for _, f := range e.Request.Headers {
 		// HTTP/2's pseudo-fields are not valid names.
 		if !httpguts.ValidHeaderFieldName(f.Name) || !httpguts.ValidHeaderFieldValue(f.Value) || slices.Contains(connectionFields, strings.ToLower(f.Name)) {

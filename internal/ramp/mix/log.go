@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -49,7 +50,9 @@ func (m *Mix) readLog(in *bufio.Reader) error {
 			}
 		}
 	}
-	if err := lines.Err(); err != nil {
+	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+		return fmt.Errorf("line %d: longer than 1 MB", at.number+1)
+	} else if err != nil {
 		return fmt.Errorf("line %d: %w", at.number+1, err)
 	}
 	return nil

@@ -126,6 +126,7 @@ func (m *Mix) skip(at place, reason string) {
 
 // add checks a request, and gives it the same chance to be kept as every other.
 func (m *Mix) add(at place, req load.Request) error {
+	req.Method = strings.ToUpper(req.Method)
 	target, ok := OriginForm(req.Target)
 	switch {
 	case req.Method == "CONNECT" || req.Status == 101:

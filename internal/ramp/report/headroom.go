@@ -133,8 +133,8 @@ func (c *chart) name(class, text string, at point) {
 		}
 	}
 	c.label(class, text, best.x, best.y)
-	for range 20 { // to cover a label is far worse than to cross a line
-		c.ink(point{best.x, best.y - 5}, point{best.x + width, best.y - 5})
+	for range 10 { // to cover a label is far worse than to cross a line
+		c.ink(point{best.x, best.y + 1}, point{best.x + width, best.y + 1}, point{best.x + width, best.y - 12}, point{best.x, best.y - 12})
 	}
 }
 

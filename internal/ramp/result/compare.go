@@ -12,7 +12,7 @@ const (
 	Same    = "within noise"
 	Better  = "better"
 	Worse   = "WORSE"
-	Unknown = "not shown"
+	Unknown = "unclear"
 )
 
 // Change is one figure of one target in two runs.
@@ -161,9 +161,11 @@ func (f figure) compare(common [][2]*Step, tolerance float64) (Change, bool) {
 			verdicts[Worse] = append(verdicts[Worse], pair)
 		case oldLow > newHigh*(1+tolerance)+f.floor:
 			verdicts[Better] = append(verdicts[Better], pair)
+		default:
+			verdicts[Same] = append(verdicts[Same], pair)
 		}
 	}
-	verdict, shown := Same, common
+	verdict, shown := Unknown, common
 	for v, pairs := range verdicts {
 		if 2*len(pairs) > len(common) {
 			verdict, shown = v, pairs

@@ -104,17 +104,13 @@ func (s *Settings) Cautions(t *Target) (cautions []string) {
 	var lower []*Step
 	var resent, requests int64
 	for _, step := range t.Whole() {
-		if best != nil && !step.Met && step.Load() < best.Load() {
+		if best != nil && !step.Met && step.Generator == "" && step.Load() < best.Load() {
 			lower = append(lower, step)
 		}
 		resent, requests = resent+step.Resent, requests+step.Requests
 	}
 	if len(lower) > 0 {
-		caution := fmt.Sprintf("A lower load missed too: at %s, %s.", lower[0].Label(), s.Miss(lower[0]))
-		if lower[0].Generator != "" {
-			caution += " That was the generator's doing."
-		}
-		cautions = append(cautions, caution)
+		cautions = append(cautions, fmt.Sprintf("A lower load missed too: at %s, %s.", lower[0].Label(), s.Miss(lower[0])))
 	}
 	if best != nil && best.fellBehind() {
 		cautions = append(cautions, fmt.Sprintf("At %s it answered only %s/s, so a longer step would miss.", best.Label(), Number(best.Throughput)))

@@ -142,14 +142,19 @@ func Own() time.Duration {
 	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
 }
 
-// Machine returns the time that all cores have been busy and idle, or zeros if that cannot be read.
-func Machine() (busy, idle time.Duration) {
+// Cores returns the time that the cores which this process may use have been busy and idle, or zeros if that cannot be read.
+func Cores() (busy, idle time.Duration) {
 	fs, err := procfs.NewDefaultFS()
 	if err != nil {
 		return 0, 0
 	}
 	stat, _ := fs.Stat()
-	c := stat.CPUTotal
 	seconds := func(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
-	return seconds(c.User + c.Nice + c.System + c.IRQ + c.SoftIRQ + c.Steal), seconds(c.Idle + c.Iowait)
+	for core, c := range stat.CPU {
+		if mayUse(int(core)) {
+			busy += seconds(c.User + c.Nice + c.System + c.IRQ + c.SoftIRQ + c.Steal)
+			idle += seconds(c.Idle + c.Iowait)
+		}
+	}
+	return busy, idle
 }

@@ -13,3 +13,8 @@ func cpuClock(pid int) (time.Duration, bool) {
 	err := unix.ClockGettime(int32(^pid<<3|cpuclockSched), &ts)
 	return time.Duration(ts.Nano()), err == nil
 }
+
+func mayUse(core int) bool {
+	var allowed unix.CPUSet
+	return unix.SchedGetaffinity(0, &allowed) != nil || allowed.IsSet(core)
+}
