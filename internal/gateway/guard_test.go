@@ -173,6 +173,7 @@ func TestThreeReplicas(t *testing.T) {
 	redis.Restart()
 	agree("shadow true")
 	equal(t, "reason", c.migration().Period().Reason, "in the dark")
+	eventually(t, "the rollback follows the one step", func() bool { return a.trail() == "guard:5% person:shadow" })
 
 	// A hold outlives Redis's data, and binds a new replica from its first request.
 	outage()

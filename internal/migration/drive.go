@@ -12,6 +12,8 @@ const (
 	watchInterval = 50 * time.Millisecond
 	// shareInterval is how often the replicas' stages are read. Each second time, evidence is exchanged and steps are taken.
 	shareInterval = 200 * time.Millisecond
+	// reunion is how long nothing is promoted after Redis is back, since another replica may yet bring a rollback.
+	reunion = 3 * time.Second
 )
 
 // every calls do at an interval, and when woken, until the set is closed.
@@ -49,13 +51,14 @@ func (s *Set) drive(thorough bool) error {
 		return nil
 	}
 	migrations := s.all()
-	err := s.share(migrations, thorough)
-	if s.shared != nil {
-		s.cutOff.Store(&err)
+	unshared := s.share(migrations, thorough)
+	if s.cutOff.Store(&unshared); unshared != nil {
+		s.failed = time.Now()
 	}
-	if err != nil || !thorough {
-		return err
+	if !thorough || time.Since(s.failed) < reunion {
+		return unshared
 	}
+	var err error
 	for _, m := range migrations {
 		err = errors.Join(err, m.promote(now()))
 	}

@@ -25,6 +25,7 @@ type Set struct {
 	wake    chan struct{} // has a rollback stored at once
 	running sync.WaitGroup
 	cutOff  atomic.Pointer[error]
+	failed  time.Time   // when drive was last cut off
 	handing atomic.Bool // told is set
 
 	syncing     sync.Mutex               // taken before mu

@@ -49,7 +49,7 @@ func pairOf(key int, legacy, port Result, mismatched bool) *Outcome {
 	}
 }
 
-func (r *trial) add(o *Outcome) *alarm { return r.guard.judge(o, r.book, r.at) }
+func (r *trial) add(o *Outcome) *alarm { return r.judge(o, r.book, r.at) }
 
 func (r *trial) compare(key int, mismatched bool) *alarm {
 	return r.add(pairOf(key, Worked, Worked, mismatched))
