@@ -207,6 +207,7 @@ func (s *service) upgrade() bool {
 	}
 	notify(s.log, fmt.Sprint("MAINPID=", pid))
 	findings.HandedOver()
+	s.gateway.LeaveRoutes()
 	closeAll(&s.sockets.held)
 	s.api.HandedOver()
 	// What was asked during the upgrade was meant for the gateway, which is now the new process.

@@ -104,6 +104,7 @@ func (x *exchange) run(body message.Source) bool {
 	case x.gateway.registered != nil && (!routed || r.Host == "") && x.serveRegistered(routed):
 	case !routed:
 		x.refuseUnrouted()
+	case x.gateway.registered != nil && x.refuseProtected():
 	default:
 		x.rewrite()
 		x.observeRewrite()
@@ -157,7 +158,7 @@ func (x *exchange) override() []byte {
 func (x *exchange) send(t *target) *upstream.Failure {
 	x.target = t
 	// A gRPC stream may be silent before its first message. The client's word for that is not enough to hold a prefork worker.
-	if servers := t.Settings().Servers; len(servers) > 0 && servers[0].HTTP2 && hasPrefixFold(x.request.Header.Get("Content-Type"), grpcType) {
+	if t.HTTP2(x.options.Group) && hasPrefixFold(x.request.Header.Get("Content-Type"), grpcType) {
 		x.client.SetTimeout(x.plan.Timeouts.Stream)
 	}
 	return x.noted(x.call.Do(t.Pool, &x.request, &x.upload, &x.options))

@@ -24,14 +24,7 @@ func (x *exchange) rewrite() {
 	}
 	req.Header = req.Header.Delete(x.forged)
 
-	if x.trusted {
-		for i := range req.Header {
-			if f := &req.Header[i]; message.EqualFold(f.Name, forwardedFor) && len(f.Value) > 0 {
-				x.forwardedFor = append(append(x.forwardedFor, f.Value...), ", "...)
-			}
-		}
-	}
-	x.forwardedFor = append(x.forwardedFor, x.address...)
+	x.gatherForwardedFor()
 	if !forwarded.Untouched {
 		x.forward()
 	}
