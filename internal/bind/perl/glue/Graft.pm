@@ -1,0 +1,97 @@
+package Binding::Graft;
+
+# What a graft binding's modules share. Use those, and not this.
+
+use strict;
+use warnings;
+use Carp ();
+use XSLoader ();
+
+# Go is told of the signal handlers of the libraries that are loaded before it starts.
+use POSIX ();
+
+XSLoader::load(__PACKAGE__);
+
+my @modules;
+my %classes;
+
+## no critic (ProhibitNoStrict, ProhibitMultiplePackages)
+
+# Checks that a module belongs with this glue, and gives it what all have.
+sub adopt {
+    my ( $module, $fingerprint ) = @_;
+    Carp::croak( "$module has the fingerprint $fingerprint and its glue has "
+          . fingerprint()
+          . ': install both from one run of graft bind' )
+      if $fingerprint ne fingerprint();
+    no strict 'refs';
+    *{"${module}::graft_$_"} = \&{ __PACKAGE__ . "::$_" } for qw(mode set_mode live_handles);
+    push @modules, $module;
+    %classes = ();
+    return;
+}
+
+# An exception is an instance of each class that it matches, and of every module's GoError.
+sub exception {
+    my ( $fields, $kind, @matched ) = @_;
+    my $class = $classes{"$kind @matched"} //= do {
+        my $name  = join '::', __PACKAGE__, 'Error', map { s/::/_/gr } $kind, @matched;
+        my @kinds = map { ( "${_}::$kind", $kind eq 'GoError' ? () : "${_}::GoError" ) } @modules;
+        no strict 'refs';
+        @{"${name}::ISA"} = ( @matched, @kinds, __PACKAGE__ . '::Error' );
+        $name;
+    };
+    return bless $fields, $class;
+}
+
+sub go_error {
+    my ( $where, $message, $go_type, @pairs ) = @_;
+    my ( @matched, %fields );
+    while ( my ( $class, $own ) = splice @pairs, 0, 2 ) {
+        push @matched, $class;
+        %fields = ( %fields, %{$own} );
+    }
+    return exception( { where => $where, message => $message, go_type => $go_type, fields => \%fields }, 'GoError', @matched );
+}
+
+sub go_panic {
+    my ( $where, $message, $stack ) = @_;
+    return exception( { where => $where, message => "panic: $message", stack => $stack }, 'GoPanic' );
+}
+
+sub binding_error {
+    my ( $where, $message, $function ) = @_;
+    return exception( { where => $where, message => "$function: $message" }, 'BindingError' );
+}
+
+# Gives an argument the changes that Go made to its copy.
+sub update {
+    my ( $argument, $changed ) = @_;
+    if    ( ref $changed eq 'ARRAY' ) { @{$argument} = @{$changed} }
+    elsif ( ref $changed eq 'HASH' )  { %{$argument} = %{$changed} }
+    else                              { ${$argument} = $changed }
+    return;
+}
+
+package Binding::Graft::Error;
+
+use overload
+  q{""}    => sub { $_[0]{message} . $_[0]{where} . ( $_[0]{stack} // q{} ) },
+  bool     => sub { 1 },
+  fallback => 1;
+
+sub message { my ($self) = @_; return $self->{message} }
+sub go_type { my ($self) = @_; return $self->{go_type} }
+sub stack   { my ($self) = @_; return $self->{stack} }
+sub fields  { my ($self) = @_; return $self->{fields} // {} }
+
+package Binding::Graft::Iterator;
+
+sub all {
+    my ($self) = @_;
+    my @all;
+    while ( my @item = $self->next ) { push @all, @item }
+    return @all;
+}
+
+1;

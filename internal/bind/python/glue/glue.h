@@ -1,0 +1,50 @@
+/* The Python glue is written against the stable ABI of 3.10, the first that has fast calls and that installs its signal
+ * handlers with SA_ONSTACK. */
+#ifndef GRAFT_GLUE_H
+#define GRAFT_GLUE_H
+
+#define Py_LIMITED_API 0x030A0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "core.h"
+
+#pragma GCC visibility push(hidden)
+
+typedef struct {
+    PyObject_HEAD
+    uint64_t id;
+    const graft_type *type;
+} handle;
+
+/* A call, and what has to live as long as its request does. */
+typedef struct {
+    graft_host host;
+    const graft_function *function;
+    PyObject *const *arguments;
+    PyObject *kept;      /* a list, or NULL */
+    PyObject *complaint; /* the class of exception for call.problem */
+    PyObject *cancel;
+    PyObject *raised[3];
+    graft_call call;
+} calling;
+
+/* By type: its class, and a tuple of its fields' names. */
+extern PyObject **classes, **field_names;
+extern PyObject *support, *handle_class, *iterator_class;
+
+/* arguments has one for each parameter. At the end of an iterator it returns NULL with no exception. */
+PyObject *call_go(const graft_function *f, PyObject *const *arguments, PyObject *timeout, PyObject *cancel);
+
+/* Copies a str, which may be NULL, for a message, and lets go of it. It clears any exception. */
+const char *spell(PyObject *text, char *room, size_t size);
+bool keep(calling *g, PyObject *value);
+/* Returns false with an exception set, or else with g->complaint and the call's problem. */
+bool put_value(calling *g, const graft_type *t, PyObject *value);
+bool expected(calling *g, const char *what, PyObject *value);
+PyObject *get_value(graft_call *c, const graft_type *t);
+PyObject *get_fields(graft_call *c, const graft_field *fields, uint32_t count);
+PyObject *get_text(graft_call *c);
+
+#pragma GCC visibility pop
+#endif
