@@ -22,6 +22,8 @@ type http1Caller struct {
 	reply  message.Response
 	head   []byte
 	finder finder
+	// greeting means that it is counted in the Generator's field of that name.
+	greeting bool
 }
 
 func (c *http1Caller) close() {
@@ -60,7 +62,11 @@ func (c *http1Caller) call(req *Request) outcome {
 func (c *http1Caller) exchange(req *Request, deadline time.Duration) (err error) {
 	budget := c.g.Timeout
 	if c.conn.Conn == nil {
-		if c.conn, err = c.g.dial(deadline); err != nil {
+		if c.conn, err = c.g.dial(deadline); c.greeting {
+			c.greeting = false
+			c.g.greeting.Add(-1)
+		}
+		if err != nil {
 			return err
 		}
 		c.reader.Reset(c.conn.Conn)

@@ -23,6 +23,7 @@ func newHTTP2(g *Generator) *http2Client {
 	protocols.SetUnencryptedHTTP2(true)
 	return &http2Client{g, &http.Transport{
 		Protocols: protocols, TLSClientConfig: g.TLS, TLSHandshakeTimeout: g.Timeout, DisableCompression: true,
+		MaxConnsPerHost: 1, // in HTTP/2 this bounds only the dials, where every waiting request would otherwise make its own
 		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return (&net.Dialer{Timeout: g.Timeout}).DialContext(ctx, network, g.address)
 		},

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -61,6 +62,8 @@ type Generator struct {
 	http2   *http2Client
 	spare   []caller // the last used is last
 	cursor  int      // in Requests
+	// greeting counts the callers whose first TLS handshake is not over.
+	greeting atomic.Int32
 }
 
 // caller sends one request at a time.
@@ -134,7 +137,10 @@ func (g *Generator) newCaller() caller {
 	if g.http2 != nil {
 		return &http2Caller{http2Client: g.http2, finder: finder{text: g.Text}}
 	}
-	return &http1Caller{g: g, finder: finder{text: g.Text}}
+	if g.TLS != nil {
+		g.greeting.Add(1)
+	}
+	return &http1Caller{g: g, finder: finder{text: g.Text}, greeting: g.TLS != nil}
 }
 
 func (g *Generator) takeCaller() caller {

@@ -237,6 +237,43 @@ func TestAClosedLoopKeepsItsNumberInFlight(t *testing.T) {
 	}
 }
 
+func TestSlowHandshakesDoNotBreedMore(t *testing.T) {
+	for _, http2 := range []bool{false, true} {
+		var now, peak, handshakes atomic.Int64
+		var slow atomic.Bool
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+			if n := now.Add(1); n > peak.Load() {
+				peak.Store(n)
+			}
+			time.Sleep(time.Second)
+			now.Add(-1)
+		}))
+		greeted := make(chan struct{})
+		server.EnableHTTP2, server.Config.HTTP2 = http2, &http.HTTP2Config{MaxConcurrentStreams: 100}
+		server.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+			if slow.Load() {
+				handshakes.Add(1)
+				<-greeted
+			}
+			return nil, nil
+		}}
+		server.StartTLS()
+		g := generator(t.Context(), t, server.URL, Options{HTTP2: http2, Connections: 1000, TLS: &tls.Config{InsecureSkipVerify: true}})
+		slow.Store(true)
+		run := start(t, g, Step{Rate: 2000, Length: 150 * time.Millisecond})
+		time.Sleep(200 * time.Millisecond)
+		begun := handshakes.Load()
+		close(greeted)
+		// Once they end, there are as many connections as the load needs: more than one can carry in HTTP/2.
+		tally := run.Tally()
+		if begun > growth || tally.Failed() > tally.Ended[Unsent] || peak.Load() <= map[bool]int64{false: growth, true: 100}[http2] {
+			t.Errorf("HTTP/2 %v: %d handshakes at once, then %d requests; %v", http2, begun, peak.Load(), tally.Causes)
+		}
+		g.Close()
+		server.Close()
+	}
+}
+
 func TestRequestsThatAreAbandonedAreNoFailures(t *testing.T) {
 	for _, step := range []Step{{Rate: 100, Length: time.Hour}, {Concurrency: 2, Length: time.Hour}} {
 		ctx, cancel := context.WithCancel(t.Context())

@@ -137,7 +137,7 @@ func (r *Run) dispatch() (wait time.Duration, more bool) {
 		case n >= 0:
 			r.idle[n] <- r.take(now)
 			r.idle = r.idle[:n]
-		case r.workers < r.g.Connections:
+		case r.workers < r.g.Connections && (len(r.g.spare) > 0 || r.mayGreet()):
 			if r.workers++; len(r.g.spare) == 0 {
 				opened++
 			}
@@ -154,6 +154,12 @@ func (r *Run) dispatch() (wait time.Duration, more bool) {
 		return r.end - now, false
 	}
 	return r.due(r.next) - now, true
+}
+
+// mayGreet lets the connections at most double while their TLS handshakes are under way. Otherwise each request that came due
+// during a handshake would begin another, and slow all of them further.
+func (r *Run) mayGreet() bool {
+	return int(r.g.greeting.Load()) < max(growth, r.workers/2)
 }
 
 func (r *Run) isDue(now time.Duration) bool { return r.next < r.total && r.due(r.next) <= now }

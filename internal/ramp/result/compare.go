@@ -99,7 +99,8 @@ func compareTarget(s *Settings, before, after *Target, tolerance float64) []Chan
 		changes[0].Verdict = Worse
 	case fellShort(s, before, after, tolerance):
 		changes[0].Verdict = Better
-	case before.AtLeast || after.AtLeast || before.Capacity == 0 || after.Capacity == 0:
+	case before.AtLeast || after.AtLeast || before.Capacity == 0 || after.Capacity == 0,
+		apart(before, after, tolerance) || apart(after, before, tolerance): // but the steps are too coarse to tell
 		changes[0].Verdict = Unknown
 	}
 	// Past the old limit, figures swing too widely to mean anything.
@@ -112,19 +113,28 @@ func compareTarget(s *Settings, before, after *Target, tolerance float64) []Chan
 	if len(common) == 0 {
 		return changes
 	}
+	// Past the new limit they only repeat what the capacity says.
+	within := slices.DeleteFunc(slices.Clone(common), func(pair [2]*Step) bool { return pair[1].P99Ms > s.P99Ms })
+	if len(within) == 0 || changes[0].Verdict != Worse {
+		within = common
+	}
 	for _, f := range figures {
-		if c, ok := f.compare(common, tolerance); ok {
+		if c, ok := f.compare(within, tolerance); ok {
 			changes = append(changes, c)
 		}
 	}
 	return append(changes, compareFailures(s, common))
 }
 
+func apart(low, high *Target, tolerance float64) bool {
+	return float64(low.CapacityRange[1]) < float64(high.CapacityRange[0])*(1-tolerance)
+}
+
 // fellShort reports whether low clearly missed the limits, in every repeat, at a load that high took in every repeat.
 func fellShort(s *Settings, low, high *Target, tolerance float64) bool {
 	best, beyond := low.Bracket()
 	top, _ := high.Bracket()
-	if top == nil || float64(low.CapacityRange[1]) >= float64(high.CapacityRange[0])*(1-tolerance) {
+	if top == nil || !apart(low, high, tolerance) {
 		return false
 	}
 	if top.Concurrency > 0 && best != nil {

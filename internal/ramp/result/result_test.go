@@ -51,7 +51,6 @@ func (m server) run(random *rand.Rand, repeats int) *Result {
 }
 
 func TestOnlyAChangeBeyondTheNoiseIsARegression(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
 	for name, c := range map[string]struct {
 		now   server
 		worse string
@@ -60,12 +59,13 @@ func TestOnlyAChangeBeyondTheNoiseIsARegression(t *testing.T) {
 		"5% slower":           {server{ms: 5.25, cpu: 1.05, capacity: 750}, ""},
 		"faster":              {server{ms: 2, cpu: 0.5, capacity: 2000}, ""},
 		"a shorter ramp":      {server{ms: 5, cpu: 1, capacity: 750, rates: []int{100, 200}}, ""},
-		"coarser steps":       {server{ms: 5, cpu: 1, capacity: 750, rates: []int{100, 900}}, ""},
+		"coarser steps":       {server{ms: 5, cpu: 1, capacity: 750, rates: []int{100, 300, 500, 900}}, ""},
 		"twice as slow":       {server{ms: 10, cpu: 1, capacity: 750}, "p50 p99"},
 		"more CPU":            {server{ms: 5, cpu: 1.5, capacity: 750}, "CPU"},
 		"less capacity":       {server{ms: 4.5, cpu: 1, capacity: 550}, "capacity"},
 		"1% of requests fail": {server{ms: 5, cpu: 1, capacity: 750, failing: 0.01}, "capacity failed"},
 	} {
+		random := rand.New(rand.NewPCG(1, 2))
 		for trial := range 100 {
 			repeats := 1 + trial%3
 			changes, err := Compare(usual.run(random, repeats), c.now.run(random, repeats), 0.1)

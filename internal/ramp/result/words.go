@@ -60,7 +60,7 @@ func (s *Settings) Miss(step *Step) string {
 	if step.FailureRatio() > s.FailureRatio || step.Failed == step.Requests {
 		reason := Percent(step.FailureRatio()) + " failed"
 		if causes := step.Commonest(); len(causes) > 0 {
-			reason += " (" + causes[0] + ")"
+			reason += " (" + strings.Join(causes[:min(len(causes), 2)], ", ") + ")"
 		}
 		reasons = append(reasons, reason)
 	}
