@@ -131,12 +131,12 @@ func TestTheCPUClockAgreesWithGetrusage(t *testing.T) {
 }
 
 func TestChoose(t *testing.T) {
-	chosen, err := choose("small,shadow", "nginx")
+	chosen, _, err := choose("small,shadow", "nginx")
 	if err != nil || len(chosen) != 1 || chosen[0].name != "small" || len(chosen[0].contenders) != 1 {
 		t.Errorf("got %+v, %v; want nginx alone on small", chosen, err)
 	}
 	for _, wrong := range [][2]string{{"tiny", ""}, {"", "envoy"}, {"shadow", "nginx"}} {
-		if _, err := choose(wrong[0], wrong[1]); err == nil {
+		if _, _, err := choose(wrong[0], wrong[1]); err == nil {
 			t.Errorf("choose(%q, %q) did not fail", wrong[0], wrong[1])
 		}
 	}

@@ -17,6 +17,8 @@
 // the requests completed. Ratios are taken within a round, so that the drift of a
 // shared machine cancels, and reported as the median and range of the rounds.
 //
+// The work "ramp" is apart: it leaves a report of `graft ramp`; see headroom.go.
+//
 // To measure something new, add to the tables in works.go and contenders.go.
 // The exit status is 1 when a target is missed.
 package main
@@ -36,6 +38,7 @@ import (
 
 type options struct {
 	works      []work
+	headroom   bool
 	rounds     int
 	seconds    int
 	bin        string
@@ -77,24 +80,24 @@ func parseFlags() (opts options, err error) {
 	if opts.rounds < 0 || opts.seconds < 0 {
 		return opts, errors.New("-rounds and -seconds cannot be negative")
 	}
-	opts.works, err = choose(*workNames, *contenderNames)
+	opts.works, opts.headroom, err = choose(*workNames, *contenderNames)
 	for i, w := range opts.works {
 		opts.works[i].rounds, opts.works[i].seconds = cmp.Or(opts.rounds, w.rounds), cmp.Or(opts.seconds, w.seconds)
 	}
 	return opts, err
 }
 
-// choose narrows the table of works to two lists of names. An empty list means all.
-func choose(workList, contenderList string) ([]work, error) {
+// choose narrows the table of works to two lists of names. An empty list means all. The headroom report is of all its contenders, so
+// it is left out when they are narrowed.
+func choose(workList, contenderList string) (chosen []work, headroom bool, err error) {
 	workNames, err := parseNames(workList, allWorkNames())
 	if err != nil {
-		return nil, fmt.Errorf("-work: %w", err)
+		return nil, false, fmt.Errorf("-work: %w", err)
 	}
 	contenderNames, err := parseNames(contenderList, allContenderNames())
 	if err != nil {
-		return nil, fmt.Errorf("-contenders: %w", err)
+		return nil, false, fmt.Errorf("-contenders: %w", err)
 	}
-	var chosen []work
 	for _, w := range works {
 		w.contenders = slices.DeleteFunc(slices.Clone(w.contenders), func(c contender) bool {
 			return !slices.Contains(contenderNames, c.name)
@@ -103,10 +106,11 @@ func choose(workList, contenderList string) ([]work, error) {
 			chosen = append(chosen, w)
 		}
 	}
-	if len(chosen) == 0 {
-		return nil, errors.New("none of these contenders takes part in these works")
+	headroom = contenderList == "" && slices.Contains(workNames, headroomWork.name)
+	if len(chosen) == 0 && !headroom {
+		return nil, false, errors.New("none of these contenders takes part in these works")
 	}
-	return chosen, nil
+	return chosen, headroom, nil
 }
 
 func parseNames(list string, known []string) ([]string, error) {
@@ -134,6 +138,12 @@ func run(ctx context.Context, opts options) error {
 
 	rep := newReport(ctx, opts)
 	rep.printHeading(os.Stdout)
+	// First, because the last work leaves no port free for a server.
+	if opts.headroom {
+		if err := r.drawHeadroom(ctx); err != nil {
+			return fmt.Errorf("%s, %w", headroomWork.name, err)
+		}
+	}
 	missed := false
 	for _, w := range opts.works {
 		rounds, err := r.runWork(ctx, w)
@@ -150,7 +160,9 @@ func run(ctx context.Context, opts options) error {
 			return err
 		}
 	}
-	fmt.Fprintln(os.Stderr, "\nEvery turn is in", rep.path(opts.resultsDir))
+	if len(opts.works) > 0 {
+		fmt.Fprintln(os.Stderr, "\nEvery turn is in", rep.path(opts.resultsDir))
+	}
 	if missed {
 		return errors.New("a target was missed")
 	}

@@ -103,7 +103,8 @@ var works = []work{
 	},
 }
 
-func allWorkNames() (names []string) {
+func allWorkNames() []string {
+	names := []string{headroomWork.name}
 	for _, w := range works {
 		names = append(names, w.name)
 	}
