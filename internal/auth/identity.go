@@ -17,23 +17,32 @@ import (
 
 // Identity is a caller whose credential was accepted. Requests share it, and must not change it.
 type Identity struct {
-	// Forwarded are the headers that hand its claims on.
-	Forwarded message.Header
-
-	claims  claims
-	digest  digest
-	expires int64 // Unix milliseconds
+	// A request finds its Identity cold, so what every request reads is together, and in one allocation.
 	key     *key  // that signed it; nil for a session
-	size    int   // of its memory, roughly
+	expires int64 // Unix milliseconds
 	// clear is the count of revocations at which it was last found not to be among them.
 	clear atomic.Uint64
+	// met is the requirement that it was last found to meet.
+	met atomic.Pointer[Requirement]
+	// Forwarded are the headers that hand its claims on.
+	Forwarded message.Header
+	fields    [1]message.Field
+	values    [48]byte
+
+	claims claims
+	digest digest
+	size   int // of its memory, roughly
 }
 
 func (p *Provider) newIdentity(c claims, text []byte) *Identity {
-	id := &Identity{claims: c, size: 600 + 3*len(text) + 64*bytes.Count(text, []byte(","))}
+	id := &Identity{claims: c, size: 700 + 3*len(text) + 64*bytes.Count(text, []byte(","))}
+	values := id.values[:0]
+	id.Forwarded = id.fields[:0]
 	for _, f := range p.Forward {
 		if value := c.find(f.Claim); value != nil {
-			id.Forwarded = append(id.Forwarded, message.Field{Name: f.Header, Value: headerValue(value)})
+			start := len(values)
+			values = append(values, headerValue(value)...)
+			id.Forwarded = append(id.Forwarded, message.Field{Name: f.Header, Value: slices.Clip(values[start:])})
 			id.size += 100
 		}
 	}
@@ -126,7 +135,7 @@ func headerValue(value any) []byte {
 	return []byte(strings.Join(texts, ","))
 }
 
-// Requirement is what a route asks of a caller. All its parts must hold.
+// Requirement is what a route asks of a caller. All its parts must hold, and none may change once it is in use.
 type Requirement struct {
 	// Scopes are all needed, and of Roles any one.
 	Scopes, Roles []string
@@ -146,6 +155,9 @@ func (w Wanted) in(c claims) bool {
 
 // Check returns nil if a caller meets the requirement.
 func (r *Requirement) Check(id *Identity) *Refusal {
+	if id.met.Load() == r || r.Scopes == nil && r.Roles == nil && r.Claims == nil {
+		return nil
+	}
 	c := id.claims
 	for _, scope := range r.Scopes {
 		if !holds(c["scope"], scope, true) && !holds(c["scp"], scope, true) {
@@ -160,6 +172,7 @@ func (r *Requirement) Check(id *Identity) *Refusal {
 			return forbidden("a claim does not allow this", "")
 		}
 	}
+	id.met.Store(r)
 	return nil
 }
 

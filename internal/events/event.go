@@ -19,7 +19,7 @@ const (
 	StageChanged   = "stage.changed"
 )
 
-// Event is one thing that happened. Record fills in the first three fields.
+// Event is one thing that happened. Record fills in Version and ID, and Time unless it is set.
 type Event struct {
 	Version int       `json:"version"`
 	ID      string    `json:"id"`
@@ -38,6 +38,7 @@ type Event struct {
 	From      string `json:"from,omitempty"`
 	To        string `json:"to,omitempty"`
 	Held      bool   `json:"held,omitempty"`
+	By        string `json:"by,omitempty"`
 	Reason    string `json:"reason,omitempty"`
 }
 

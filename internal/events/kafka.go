@@ -28,7 +28,9 @@ type Kafka struct {
 
 // Mechanisms are those of SASL, by name.
 var Mechanisms = map[string]func(user, password string) sasl.Mechanism{
-	"plain": func(user, password string) sasl.Mechanism { return plain.Auth{User: user, Pass: password}.AsMechanism() },
+	"plain": func(user, password string) sasl.Mechanism {
+		return plain.Auth{User: user, Pass: password}.AsMechanism()
+	},
 	"scram-sha-256": func(user, password string) sasl.Mechanism {
 		return scram.Auth{User: user, Pass: password}.AsSha256Mechanism()
 	},

@@ -107,7 +107,7 @@ func (o *Outbox) Record(e Event) {
 	if o == nil {
 		return
 	}
-	e.Version, e.ID, e.Time, e.Until = version, string(trace.AppendRequestID(nil)), time.Now().UTC(), e.Until.UTC()
+	e.Version, e.ID, e.Time, e.Until = version, string(trace.AppendRequestID(nil)), cmp.Or(e.Time, time.Now()).UTC(), e.Until.UTC()
 	e.clip()
 	text, err := json.Marshal(e)
 	var added int64
