@@ -99,6 +99,9 @@ func (p *page) curve(c *chart, s *series) {
 		switch {
 		case step == s.Best:
 			radius = 7
+			for range 10 {
+				c.ink(point{points[i].x, points[i].y - 4}, point{points[i].x, points[i].y + 8})
+			}
 		case !step.Met:
 			class = "step missed "
 		}
