@@ -27,7 +27,7 @@ cross:
 
 # The race detector allocates, so tests named Alloc run once more without it.
 unit:
-	@scripts/need.sh cc nginx starlet gunicorn httpbin nats-server promtool optimizely-sdk
+	@scripts/need.sh cc nginx starlet gunicorn httpbin nats-server promtool optimizely-sdk chromium vegeta
 	@scripts/each-module.sh go test -race ./...
 	go test -run Alloc ./...
 
@@ -38,9 +38,9 @@ demo: build
 
 # make bench BENCH='-work small -rounds 3'; BENCH=-h lists the flags.
 bench: build
-	@scripts/need.sh nginx haproxy wrk h2load nats-server
-	CGO_ENABLED=0 go build -o bin/ ./bench ./bench/reverseproxy
-	@bin/bench $(BENCH)
+	@scripts/need.sh nginx haproxy wrk h2load nats-server vegeta
+	CGO_ENABLED=0 go build -o bin/ ./bench ./bench/reverseproxy ./bench/ramp
+	@status=0; $(if $(BENCH),,bin/ramp || status=1;) bin/bench $(BENCH) && exit $$status
 
 fuzz:
 	@scripts/each-module.sh "$(CURDIR)/scripts/fuzz.sh" $(FUZZTIME)

@@ -30,11 +30,13 @@ want() {
 	cc) want_debian cc build-essential ;; # The race detector links with cgo.
 	chromium | haproxy | memcached | nats-server | redis-server | shellcheck | wrk) want_debian "$1" "$1" ;;
 	h2load) want_debian h2load nghttp2-client ;;
+	musl) want_debian musl-gcc musl-tools ;;
 	nginx) want_debian nginx nginx-light ;;
 	perlcritic) want_debian perlcritic libperl-critic-perl ;;
 	promtool) want_debian promtool prometheus ;;
 	server-starter) want_debian start_server libserver-starter-perl ;;
 	memcached-fast) perl -MCache::Memcached::Fast -e1 2>/dev/null || debian+=(libcache-memcached-fast-perl) ;;
+	json-xs) perl -MJSON::XS -e1 2>/dev/null || debian+=(libjson-xs-perl) ;;
 	java) want_debian java default-jre-headless ;;
 	maven) want_debian mvn maven ;;
 	optimizely-sdk) want_python optimizely-sdk 5.7.0 ;;
