@@ -82,7 +82,7 @@ func Read(r io.Reader, options Options) (*Mix, error) {
 		}
 		in = bufio.NewReader(unpacked)
 	}
-	in = bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), maxLine)
+	in = bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), 16<<10)
 	m := &Mix{Skipped: map[string]*Skip{}, options: options, random: rand.New(rand.NewPCG(1, 1))}
 	read := m.readLog
 	start, err := in.Peek(4 << 10)
