@@ -10,6 +10,6 @@ for package in $packages; do
 	listing=$(go test -list '^Fuzz' "$package")
 	for target in $(echo "$listing" | sed -n '/^Fuzz/p'); do
 		echo "fuzzing $package $target for $1" >&2
-		go test -run '^$' -fuzz "^$target\$" -fuzztime "$1" "$package"
+		go test -run '^$' -fuzz "^$target\$" -fuzzminimizetime 1x -fuzztime "$1" "$package"
 	done
 done

@@ -12,6 +12,7 @@ var layers = [][]string{
 	{"cmd/graft"},
 	{"internal/admin"},
 	{"internal/gateway"},
+	{"internal/functions"},
 	{"internal/bind", "internal/ramp"},
 	{"internal/config"},
 	{"internal/migration", "internal/auth", "internal/limit", "internal/registry"},
