@@ -79,7 +79,9 @@ func (s *Server) Address() string { return s.listener.Addr().String() }
 
 func (s *Server) handler(token string) http.Handler {
 	api := http.NewServeMux()
-	for pattern, handle := range s.routes() {
+	routes := s.routes()
+	routes["GET "+LockoutsPath], routes["POST "+LiftPath] = s.lockouts, s.lift
+	for pattern, handle := range routes {
 		api.Handle(pattern, s.handover.guard(pattern, func(w http.ResponseWriter, r *http.Request) {
 			result, err := handle(r)
 			reply(w, result, err)

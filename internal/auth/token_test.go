@@ -149,7 +149,7 @@ func TestJWKS(t *testing.T) {
 
 func TestCachedTokenEndsWithItsExpiry(t *testing.T) {
 	r, token := start(t, t.TempDir(), nil, Settings{SecretEnv: []string{"TEST_SECRET"}}), signShared(t, "")
-	if r.expect(token, nil) != r.expect(token, nil) {
+	if first := r.expect(token, nil); first != r.expect(token, nil) {
 		t.Error("the token was not cached")
 	}
 	r.pass(time.Hour)

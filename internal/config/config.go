@@ -53,7 +53,10 @@ type Config struct {
 	Routes     []*Route
 	Table      route.Table[*Route]
 	Migrations []*Migration
-	Redactor   *body.Redactor
+	Auth       []*Auth
+	// Events is nil without that section.
+	Events   *Events
+	Redactor *body.Redactor
 }
 
 // Forwarded says what happens to the forwarding headers.
@@ -101,6 +104,7 @@ const (
 // Route is a rule and what becomes of the requests that it takes.
 type Route struct {
 	route.Rule
+	Gate
 	To *Upstream
 	// Migration is nil if the route is not moving.
 	Migration *Migration
@@ -154,6 +158,7 @@ const (
 	KeyHeader
 	KeyCookie
 	KeyQuery
+	KeyClaim
 )
 
 // Key is what picks a caller's side.

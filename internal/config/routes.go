@@ -24,13 +24,14 @@ func (d *decoder) route(c *Config, n *node) {
 		"effect":       parsed(d, &r.Effect, oneOf(map[string]Effect{"none": EffectNone, "writes": EffectWrites})),
 		"timeout":      parsed(d, &r.Timeout, parseDuration),
 		"read_back":    parsed(d, &r.Waived, oneOf(map[string]bool{"waived": true})),
-		"strip_prefix": nil,
+		"strip_prefix": nil, "auth": nil, "require": nil, "logout": nil, "login": nil, "limit": nil,
 	})
 	d.require(n, "a route", "to")
 	if len(d.problems) > problems {
 		return
 	}
 	parsed(d, &r.Strip, r.parseStrip)("strip_prefix", n.get("strip_prefix"))
+	d.gate(c, r, n)
 	switch {
 	case r.Methods != nil && len(r.Methods) == 0:
 		d.fail(n, "methods is empty, so the route would take no request")

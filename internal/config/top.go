@@ -21,7 +21,7 @@ func (d *decoder) config(c *Config, root *node) {
 		"admin":     parsed(d, &c.Admin, parseListen),
 		"forwarded": func(_ string, n *node) { d.forwarded(&c.Forwarded, n) },
 		"timeouts":  func(_ string, n *node) { d.timeouts(&c.Timeouts, n) },
-		"data":      nil, "upstreams": nil, "migrations": nil, "routes": nil, "redact": nil,
+		"data":      nil, "upstreams": nil, "migrations": nil, "routes": nil, "redact": nil, "auth": nil, "events": nil,
 		"store":   func(_ string, n *node) { d.store(&c.Store, n) },
 		"webhook": parsed(d, &c.Webhook, parseWebhook),
 		"nats":    func(_ string, n *node) { d.nats(c, n) },
@@ -35,12 +35,16 @@ func (d *decoder) config(c *Config, root *node) {
 	for _, e := range d.entries(root.get("upstreams"), "upstreams") {
 		d.upstream(c, e)
 	}
+	for _, e := range d.entries(root.get("auth"), "auth") {
+		d.auth(c, e)
+	}
 	for _, e := range d.entries(root.get("migrations"), "migrations") {
 		d.migration(c, e)
 	}
 	for _, n := range d.items(root.get("routes")) {
 		d.route(c, n)
 	}
+	d.events(c, root.get("events"))
 	d.redact(c, root.get("redact"))
 }
 

@@ -57,6 +57,7 @@ type exchange struct {
 	pair       *pair             // where the answer is copied, if it is to be compared
 	judged     migration.Outcome // on a moving route
 	registered registeredCall
+	admission
 	outcome
 	observed
 
@@ -101,6 +102,7 @@ func (x *exchange) run(body message.Source) bool {
 	switch err := x.upload.Reset(&x.body, req.Length, keep); {
 	case err != nil:
 		x.refuseMalformed(err)
+	case !x.admit():
 	case x.gateway.registered != nil && (!routed || r.Host == "") && x.serveRegistered(routed):
 	case !routed:
 		x.refuseUnrouted()
@@ -115,6 +117,7 @@ func (x *exchange) run(body message.Source) bool {
 			_ = x.answer(x.send(x.plan.upstreams[r.To.Index]))
 		}
 	}
+	x.leave()
 	x.end()
 	return x.whole
 }
@@ -178,6 +181,9 @@ func (x *exchange) noted(failure *upstream.Failure) *upstream.Failure {
 // answer gives the client the outcome of send, and is done with both of them when it returns. Its error says why the
 // upstream's response did not arrive whole.
 func (x *exchange) answer(failure *upstream.Failure) (err error) {
+	if x.login.attempt != nil {
+		failure = x.judgeLogin(failure)
+	}
 	switch {
 	case failure != nil:
 		x.refuseFailed(failure)

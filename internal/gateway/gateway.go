@@ -4,7 +4,8 @@
 //  2. Decode. A worker reads any PROXY header and TLS handshake (greet.go), and the head into the neutral message
 //     (http1.go, http2.go). No later stage knows the protocol.
 //  3. Route. The current plan gives the route (exchange.go, plan.go).
-//  4. Rewrite. Forwarding headers are set, marks removed and the prefix stripped (rewrite.go).
+//     The request then passes the gates of `auth`, `limit` and `login`, or is refused (gates.go, auth.go, login.go).
+//  4. Rewrite. Forwarding headers are set, marks removed, claims added and the prefix stripped (rewrite.go).
 //  5. Choose. On a moving route, the stage and the caller's key pick the side (side.go).
 //  6. Call. The request goes to that side; if Go fails it harmlessly, to legacy (side.go, package upstream).
 //  7. Relay. The answer streams to the client, and is copied if it is to be compared (relay.go, tunnel.go).
@@ -45,6 +46,7 @@ type Gateway struct {
 	observer   observer
 	registered *registered
 	comparing  comparing
+	keepers    keepers
 
 	changing sync.Mutex // serialises Reload and Stop
 	stop     chan struct{}
@@ -114,13 +116,14 @@ func (g *Gateway) openMigrations(c *config.Config) (err error) {
 	}
 	g.webhook = startWebhook(c.Webhook, g.log)
 	g.migrations.Subscribe(g.webhook.tell)
+	g.migrations.Subscribe(g.keepers.tell)
 	return nil
 }
 
 func (g *Gateway) closeMigrations() error {
 	err := g.migrations.Close()
 	g.webhook.stop()
-	return errors.Join(err, g.closeShared())
+	return errors.Join(err, g.keepers.close(), g.closeShared())
 }
 
 func (g *Gateway) closeShared() error {
@@ -205,6 +208,7 @@ func (g *Gateway) keepHouse() {
 			id.refresh(g.log)
 		}
 		g.server.trouble.report(g.log, "connections were turned away")
+		g.keepers.trouble.report(g.log, "credentials or logins could not be handled")
 		for _, u := range g.plan.Load().upstreams {
 			u.trouble.report(g.log, "requests failed", "upstream", u.Settings().Name)
 			u.extraTrouble.report(g.log, "extra calls failed", "upstream", u.Settings().Name)

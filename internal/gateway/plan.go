@@ -18,7 +18,8 @@ type plan struct {
 	upstreams  []*target   // by Upstream.Index
 	migrations []*moving   // by Migration.Index
 	identities []*identity // by listener
-	marks      []string    // of all migrations
+	access     access
+	marks      []string // of all migrations
 }
 
 // target is an upstream: the pool that clients' requests use, and apart from it a lane of extra calls for each side
@@ -41,6 +42,9 @@ type moving struct {
 
 func (g *Gateway) newPlan(c *config.Config, old *plan) (p *plan, err error) {
 	p = &plan{Config: c}
+	if p.access, err = g.newAccess(c); err != nil {
+		return nil, err
+	}
 	if err := g.configureObserver(c); err != nil {
 		return nil, fmt.Errorf("the access log: %w", err)
 	}
@@ -61,6 +65,7 @@ func (g *Gateway) newPlan(c *config.Config, old *plan) (p *plan, err error) {
 	}
 	g.migrations.Configured(p.all())
 	g.webhook.url.Store(&c.Webhook)
+	g.keepers.use(p)
 	for i := range c.Listeners {
 		p.identities = append(p.identities, newIdentity(&c.Listeners[i]))
 	}

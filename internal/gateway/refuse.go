@@ -50,11 +50,12 @@ func (x *exchange) refuse(status int, cause string, last bool, more ...message.F
 
 // respondOwn sends an answer that graft has made itself.
 func (x *exchange) respondOwn(status int, reason string, text []byte, last bool, more []message.Field) {
-	resp := &message.Response{Status: status, Reason: []byte(reason), Header: append(message.Header{
-		field("Date", time.Now().UTC().Format(http.TimeFormat)),
-		field("Content-Type", "text/plain; charset=utf-8"),
-		field("Content-Length", strconv.Itoa(len(text))),
-	}, more...)}
+	head := message.Header{field("Date", time.Now().UTC().Format(http.TimeFormat))}
+	if message.Header(more).Get("Content-Type") == nil {
+		head = append(head, field("Content-Type", "text/plain; charset=utf-8"))
+	}
+	head = append(append(head, field("Content-Length", strconv.Itoa(len(text)))), more...)
+	resp := &message.Response{Status: status, Reason: []byte(reason), Header: head}
 	if x.request.IsHead() {
 		text = nil
 	}

@@ -15,7 +15,11 @@ func (x *exchange) relay() error {
 	// A server that refuses a request, or closes after answering, does not want the rest of its body (RFC 9112,
 	// section 9.5). Any other may have answered early and still be reading.
 	unwanted := x.request.Length != 0 && (resp.Status >= 300 || resp.Close)
-	x.client.Respond(resp, unwanted && !x.upload.Read())
+	if last := unwanted && !x.upload.Read(); x.login.added != nil || x.login.out != nil {
+		x.respondToLogin(resp, last)
+	} else {
+		x.client.Respond(resp, last)
+	}
 	x.status = resp.Status
 	if resp.Length == message.Unknown {
 		kind := resp.Header.Get("Content-Type")
@@ -47,6 +51,11 @@ func (x *exchange) relay() error {
 // copyBody sends each piece on as soon as no other is at hand, so that a small response is one write and a slow one
 // is never held up.
 func (x *exchange) copyBody() error {
+	if x.login.held != nil {
+		if err := x.copyPiece(x.login.held); err != nil {
+			return err
+		}
+	}
 	for {
 		if !x.call.Ready() {
 			if socket := x.client.Socket(); socket != nil && x.pair == nil {
@@ -70,14 +79,21 @@ func (x *exchange) copyBody() error {
 			_ = x.client.Flush() // the client gets as much as the server sent, and then the same sudden end
 			return err
 		}
-		if x.pair != nil && !x.pair.keep(x.pair.answer(), piece) {
-			x.dropPair(migration.SkipMemory)
-		}
-		if err := x.client.Write(piece); err != nil {
+		if err := x.copyPiece(piece); err != nil {
 			return err
 		}
+	}
+}
+
+func (x *exchange) copyPiece(piece []byte) error {
+	if x.pair != nil && !x.pair.keep(x.pair.answer(), piece) {
+		x.dropPair(migration.SkipMemory)
+	}
+	err := x.client.Write(piece)
+	if err == nil {
 		x.size += int64(len(piece))
 	}
+	return err
 }
 
 // The media types of streams that may be silent for long.

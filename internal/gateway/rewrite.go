@@ -23,8 +23,12 @@ func (x *exchange) rewrite() {
 		req.Host = req.Header[len(req.Header)-1].Value
 	}
 	req.Header = req.Header.Delete(x.forged)
-
-	x.gatherForwardedFor()
+	if len(x.callers) > 0 {
+		x.forwardClaims()
+	}
+	if len(x.forwardedFor) == 0 { // or the gates have
+		x.gatherForwardedFor()
+	}
 	if !forwarded.Untouched {
 		x.forward()
 	}
@@ -44,6 +48,9 @@ func (x *exchange) forged(f *message.Field) bool {
 		if message.SameVariable(f.Name, mark) {
 			return true
 		}
+	}
+	if x.plan.access.reserved != nil && x.plan.access.reserves(f.Name) {
+		return true
 	}
 	if x.plan.Forwarded.Untouched || !isForwarding(f.Name) {
 		return false

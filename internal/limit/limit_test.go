@@ -259,8 +259,10 @@ func TestRate(t *testing.T) {
 	}
 	alone.ahead.Store(int64(21 * time.Minute))
 	rate := NewRate("/search", 6, time.Hour, 20)
-	if alone.Take(rate, []byte("ann")) != 0 || alone.Take(rate, []byte("ann")) != 0 || alone.Take(rate, []byte("ann")) == 0 {
-		t.Error("21 minutes at 6 an hour did not allow 2")
+	for i := range 3 {
+		if wait := alone.Take(rate, []byte("ann")); wait == 0 != (i < 2) {
+			t.Errorf("after 21 minutes at 6 an hour, request %d waits %v", i+1, wait)
+		}
 	}
 }
 
@@ -272,7 +274,8 @@ func TestMillionsOfKeysAllocBoundedMemory(t *testing.T) {
 		return int64(m.HeapAlloc)
 	}
 	c, rate, before := &Counters{now: time.Now}, NewRate("/", 5, time.Hour, 5), heap()
-	for c.Take(rate, []byte("held")) == 0 {
+	for range 5 {
+		c.Take(rate, []byte("held"))
 	}
 	var key []byte
 	for i := range 1_600_000 {

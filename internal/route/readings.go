@@ -169,6 +169,17 @@ func (r *Rule) Outranks(other *Rule) bool {
 	return r.precedence() < other.precedence()
 }
 
+// Overlaps reports whether some request of one host matches both r and a rule whose path is no longer.
+func (r *Rule) Overlaps(shorter *Rule) bool {
+	for i, p := range shorter.Path.parts {
+		if q := r.Path.parts[i]; !p.named && !q.named && p.text != q.text {
+			return false
+		}
+	}
+	return (!shorter.Exact || shorter.Path.Len() == r.Path.Len()) && (r.Methods == nil || shorter.Methods == nil ||
+		slices.ContainsFunc(r.Methods, func(m string) bool { return shorter.Lists([]byte(m)) }))
+}
+
 // AppendPrefix appends a path that the first n segments of a pattern match.
 func (p Pattern) AppendPrefix(to []byte, n int) []byte {
 	for _, part := range p.parts[:n] {

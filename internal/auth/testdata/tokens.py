@@ -13,7 +13,9 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 def sign(folder: pathlib.Path) -> None:
     """Write each algorithm's public key, and print a token for each."""
     shared = rsa.generate_private_key(65537, 2048)
-    keys: dict[str, rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey] = {
+    keys: dict[
+        str, rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey
+    ] = {
         "RS256": shared,
         "PS384": shared,
         "ES256": ec.generate_private_key(ec.SECP256R1()),
@@ -24,7 +26,9 @@ def sign(folder: pathlib.Path) -> None:
     tokens = {"HS512": jwt.encode(claims, "s" * 64, "HS512")}
     (folder / "HS512").write_text(jwt.algorithms.HMACAlgorithm.to_jwk("s" * 64))
     for algorithm, key in keys.items():
-        public = key.public_key().public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+        public = key.public_key().public_bytes(
+            serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+        )
         (folder / algorithm).write_bytes(public)
         tokens[algorithm] = jwt.encode(claims, key, algorithm)
     print(json.dumps(tokens))
@@ -33,7 +37,17 @@ def sign(folder: pathlib.Path) -> None:
 def verify(jwks: str, token: str) -> None:
     """Check a token as a service behind the gateway would."""
     key = jwt.PyJWKSet.from_json(jwks)[jwt.get_unverified_header(token)["kid"]]
-    print(json.dumps(jwt.decode(token, key, [key.algorithm_name], audience="shop", issuer="https://shop.test")))
+    print(
+        json.dumps(
+            jwt.decode(
+                token,
+                key,
+                [key.algorithm_name],
+                audience="shop",
+                issuer="https://shop.test",
+            )
+        )
+    )
 
 
 if sys.argv[1] == "sign":
