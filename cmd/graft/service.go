@@ -60,6 +60,7 @@ func serve(c *config.Config, from *inheritance, stdout io.Writer, log *slog.Logg
 		return err
 	}
 	log.Info("serving", "listen", strings.Join(s.gateway.Addresses(), ","), "admin", s.api.Address(), "data", c.Data)
+	log.Info("dashboard", "link", s.api.Link())
 	s.logStages()
 	if from.tell(nil); from.lock == nil {
 		notify(log, "READY=1")

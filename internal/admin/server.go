@@ -92,6 +92,7 @@ func (s *Server) handler(token string) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /health", s.health)
 	mux.Handle("GET /metrics", s.metrics())
+	s.addDashboard(mux, token, api)
 	mux.Handle("/", authorize(token, http.MaxBytesHandler(api, maxRequest)))
 	return mux
 }
