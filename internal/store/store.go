@@ -61,6 +61,18 @@ CREATE INDEX changes_by_migration ON changes (migration);
 CREATE INDEX changes_unannounced ON changes (id) WHERE NOT announced;
 CREATE TABLE replica (id TEXT NOT NULL) STRICT;
 INSERT INTO replica VALUES (lower(hex(randomblob(8))));
+`, `
+CREATE TABLE traffic (
+	endpoint TEXT NOT NULL,
+	upstream TEXT NOT NULL,
+	side     TEXT NOT NULL,
+	requests INTEGER NOT NULL,
+	micros   INTEGER NOT NULL,
+	sampled  INTEGER NOT NULL,
+	first    INTEGER NOT NULL, -- Unix milliseconds
+	last     INTEGER NOT NULL,
+	PRIMARY KEY (endpoint, upstream, side)
+) STRICT, WITHOUT ROWID;
 `}
 
 // Store is an open database. It is safe for concurrent use.
