@@ -37,7 +37,7 @@ func ParseRules(text string) ([]compare.Rule, error) {
 }
 
 func (d *decoder) redact(c *Config, n *node) {
-	var redactions []body.Redaction
+	redactions := c.credentials()
 	for _, item := range d.items(n) {
 		var r body.Redaction
 		problems := len(d.problems)

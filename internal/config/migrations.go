@@ -39,6 +39,9 @@ func (d *decoder) migration(c *Config, e entry) {
 		"descriptors": parsed(d, &m.Schema, d.schema),
 		"compare":     func(_ string, n *node) { m.Compare = d.rules(n) },
 	})
+	if m.Key.Source == KeyClaim && c.Auth == nil {
+		d.failAt(e.line, "migration %q has a claim for its key, and that needs an `auth` section", m.Name)
+	}
 	if len(d.problems) > problems {
 		return
 	}
@@ -61,9 +64,9 @@ func parseKey(text string) (Key, error) {
 		return Key{}, nil
 	}
 	from, name, _ := strings.Cut(text, ":")
-	source, ok := map[string]KeySource{"header": KeyHeader, "cookie": KeyCookie, "query": KeyQuery}[strings.ToLower(from)]
+	source, ok := map[string]KeySource{"header": KeyHeader, "cookie": KeyCookie, "query": KeyQuery, "claim": KeyClaim}[strings.ToLower(from)]
 	if name = strings.TrimSpace(name); !ok || name == "" || source == KeyHeader && !message.IsToken(name) {
-		return Key{}, fmt.Errorf("%q is not a key: use header:NAME, cookie:NAME, query:NAME or ip", text)
+		return Key{}, fmt.Errorf("%q is not a key: use header:NAME, cookie:NAME, query:NAME, claim:NAME or ip", text)
 	}
 	return Key{source, name}, nil
 }

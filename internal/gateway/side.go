@@ -126,6 +126,8 @@ func (x *exchange) findKey(key *config.Key) []byte {
 			}
 		}
 		return nil
+	case config.KeyClaim:
+		return x.claim(key.Name)
 	case config.KeyQuery:
 		x.key = message.QueryValue(x.key[:0], x.request.Query(), key.Name)
 	default:
