@@ -37,6 +37,8 @@ type Pair struct {
 	// Schema names the fields of protobuf bodies. It may be nil.
 	Schema     *Schema
 	Legacy, Go Capture
+	// Function is nil for a request.
+	Function *Function
 }
 
 func (p *Pair) sides() [2]*Capture { return [2]*Capture{&p.Legacy, &p.Go} }

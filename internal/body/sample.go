@@ -21,6 +21,9 @@ const (
 
 // Sample is a mismatch as it is stored and shown. It holds no secret.
 type Sample struct {
+	// Function is set for a function's call, of which Target is the name and Body the arguments.
+	Function *Function `json:"function,omitempty"`
+
 	Method  string  `json:"method"`
 	Target  Text    `json:"target"`
 	Host    Text    `json:"host,omitempty"`
@@ -184,6 +187,9 @@ func (s *Sample) Recompare(rules *compare.Rules) (diffs []compare.Difference, ok
 }
 
 func (s *Sample) recompare(rules *compare.Rules, call *compare.Call) (diffs []compare.Difference, ok bool) {
+	if s.Function.apart() {
+		return s.Differences, true
+	}
 	if s.Shortened || s.Legacy.Body.Dropped || s.Go.Body.Dropped {
 		return nil, false
 	}

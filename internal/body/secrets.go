@@ -232,7 +232,7 @@ func (s *secrets) gatherBody(c *content) {
 		if s.redactor.paths != nil {
 			c.tree.Hide(s.redactor.paths)
 		}
-		if c.viewed {
+		if s.hideInCall(c); c.viewed {
 			s.hideInView(c)
 		}
 		s.gatherValue(c.tree.Root(), nil)

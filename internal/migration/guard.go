@@ -24,6 +24,8 @@ type Guard struct {
 	// Steps rise. With Auto, the guard takes them.
 	Steps []stage.Stage
 	Auto  bool
+	// Waived are the functions whose writes may be promoted with nothing reading them back.
+	Waived []string
 }
 
 // slowLimit is the highest rate of slow calls that is borne.
@@ -46,6 +48,8 @@ type Part struct {
 	Compared bool
 	// Unchecked names its moving writes that nothing reads back, unless that is waived. Any of them blocks promotion.
 	Unchecked []string
+
+	function bool
 }
 
 const (
@@ -59,10 +63,9 @@ const (
 type guard struct {
 	mu sync.Mutex // taken after Migration.saving, and before Migration.mu
 	Guard
-	parts    []Part
-	declared []Part
-	series   series
-	spare    []Outcome
+	parts  []Part
+	series series
+	spare  []Outcome
 
 	// These last from one move by a person to the next, whatever is promoted or deployed between.
 	epoch   int64
@@ -100,20 +103,6 @@ func (g *guard) configure(settings *Settings) {
 	if g.Guard, g.parts = settings.Guard, settings.Parts; g.Keys == 0 {
 		g.Guard = DefaultGuard()
 	}
-}
-
-// Declare adds a part that no configuration names, such as a function, or replaces the one of that name. It lasts as
-// long as the process.
-func (m *Migration) Declare(part Part) error {
-	g := &m.guard
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	others := slices.DeleteFunc(slices.Clone(g.declared), func(p Part) bool { return p.Name == part.Name })
-	if len(others) >= maxParts {
-		return fmt.Errorf("%s has %d parts beside its routes, and can have no more", m.name, maxParts)
-	}
-	g.declared = append(others, part)
-	return nil
 }
 
 // watch judges the outcomes that have come, and rolls back if they call for it. It waits for no store.
@@ -177,11 +166,11 @@ func (g *guard) judge(o *Outcome, b book, at time.Time) (raised *alarm) {
 	w := g.part(o)
 	legacy, port := o.Sides[stage.LegacySide], o.Sides[stage.GoSide]
 	// A failure may come without the build's name, and must not escape it by that.
-	if name := o.build[:o.buildSize]; port.news() && (len(name) > 0 || !port.failed()) && string(name) != g.build {
+	if name := o.build[:o.buildSize]; port.news() && !o.Function && (len(name) > 0 || !port.failed()) && string(name) != g.build {
 		g.build = string(name)
 	}
 	build := g.build
-	if port.Told && string(o.build[:o.buildSize]) != build {
+	if (port.Told || o.Function) && string(o.build[:o.buildSize]) != build {
 		build = string(o.build[:o.buildSize])
 	}
 	for _, d := range [...]*detector{&w.detector, &g.whole} {

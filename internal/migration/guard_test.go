@@ -166,7 +166,7 @@ func TestGuardsEvidenceOutlivesRestartsAndUpgrades(t *testing.T) {
 	dir, key := t.TempDir(), 0
 	start := func() generation {
 		g := newGeneration(t, dir)
-		succeed(t, g.m.Declare(Part{Name: "/", Compared: true}))
+		succeed(t, g.m.Period().Declare("/", false))
 		return g
 	}
 	agree := func(g generation) {

@@ -209,7 +209,8 @@ func (e *Endpoint) add(other *Endpoint, sign int64) {
 	e.Mismatched += sign * other.Mismatched
 	e.Failed += sign * other.Failed
 	e.Succeeded += sign * other.Succeeded
-	e.Subjects = max(e.Subjects, other.Subjects)
+	e.Subjects, e.Function = max(e.Subjects, other.Subjects), e.Function || other.Function
+	e.Times = [2]Times{e.Times[0].plus(other.Times[0], sign), e.Times[1].plus(other.Times[1], sign)}
 	if e.Skipped == nil {
 		e.Skipped = map[Skip]int64{}
 	}

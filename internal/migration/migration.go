@@ -35,7 +35,7 @@ type Migration struct {
 	name   string
 	store  *store.Store
 	shared *store.Shared // nil without replicas
-	period atomic.Pointer[Period]
+	period current
 	peers  atomic.Pointer[[]*storedEvidence]
 	guard  guard
 

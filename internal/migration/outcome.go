@@ -46,6 +46,8 @@ type Outcome struct {
 	Continued bool
 	// Abandoned means that Go would have been called too, had legacy given an answer.
 	Abandoned bool
+	// Function means that Part is one. Its build is always named, and says nothing of the routes'.
+	Function bool
 
 	build     [maxBuildName]byte
 	buildSize uint8

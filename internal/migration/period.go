@@ -84,6 +84,9 @@ type Endpoint struct {
 	Failed int64 `json:"failed,omitempty"`
 	// Groups are the ids of the causes seen here.
 	Groups []string `json:"groups,omitempty"`
+	// Function means that it has been declared. Only a function has Times, which are by stage.Side.
+	Function bool     `json:"function,omitempty"`
+	Times    [2]Times `json:"times,omitzero"`
 
 	subjects []uint64 // since this process started
 }
@@ -241,6 +244,7 @@ func (t *tally) Evidence() (Evidence, map[string]*Endpoint) {
 		clone := *e
 		clone.Groups = slices.Clip(e.Groups) // only ever appended to
 		clone.Skipped = maps.Clone(e.Skipped)
+		clone.Times = [2]Times{maps.Clone(e.Times[0]), maps.Clone(e.Times[1])}
 		endpoints[name] = &clone
 	}
 	return evidence, endpoints

@@ -73,14 +73,14 @@ func (m *Migration) Judge() Judgement {
 func (m *Migration) judge(at time.Time) (Judgement, *Period) {
 	m.watch(at)
 	m.guard.mu.Lock()
-	g, parts := m.guard.Guard, slices.Concat(m.guard.parts, m.guard.declared)
+	g, parts := m.guard.Guard, m.guard.parts
 	m.guard.mu.Unlock()
 	p := m.Period()
 	b := p.copyBook()
 	for _, peer := range m.peersIn(p) {
 		b.add(peer.Book, 1)
 	}
-	return g.judge(p.State, parts, b, at), p
+	return g.judge(p.State, slices.Concat(parts, m.functionParts(p, g.Waived)), b, at), p
 }
 
 func (g *Guard) judge(st store.State, parts []Part, b book, at time.Time) Judgement {
@@ -88,15 +88,11 @@ func (g *Guard) judge(st store.State, parts []Part, b book, at time.Time) Judgem
 	if i := slices.IndexFunc(g.Steps, func(s stage.Stage) bool { return s > st.Stage }); i >= 0 {
 		j.Next = &g.Steps[i]
 	}
-	began := st.Since
-	for _, name := range b.serving() {
-		j.Parts = append(j.Parts, g.weighBuild(name, b[name].Parts, parts, st.Stage)...)
-		if b[name].First.After(began) {
-			began = b[name].First
-		}
-	}
-	if len(b) == 0 {
-		j.Parts, began = append(j.Parts, g.weighBuild("", nil, parts, st.Stage)...), at
+	weighed, began := g.weighServing(parts, b, st.Stage)
+	if j.Parts = append(j.Parts, weighed...); len(b) == 0 {
+		began = at
+	} else if began.Before(st.Since) {
+		began = st.Since
 	}
 	wait := max(0, g.Dwell-at.Sub(began))
 	j.Needs.Seconds = int64(math.Ceil(wait.Seconds()))
@@ -188,6 +184,9 @@ func (g *Guard) weigh(part Part, p page, at stage.Stage) PartEvidence {
 		}
 	}
 	switch {
+	case part.Unchecked != nil && part.function:
+		e.against = true
+		e.Reason = fmt.Sprintf("writes, and nothing reads that back: `functions: {%s: {read_back: waived}}` in the migration accepts that", part.Name)
 	case part.Unchecked != nil:
 		e.against = true
 		e.Reason = fmt.Sprintf("moves writes that nothing reads back (%s): `read_back: waived` on the route accepts that", strings.Join(part.Unchecked, ", "))
