@@ -82,11 +82,11 @@ func (f *Formatter) json(b []byte, e *Entry) []byte {
 	b = appendText(append(b, `","method":"`...), e.Method)
 	b = appendText(append(b, `","host":"`...), e.Host)
 	b = appendText(append(b, `","path":"`...), e.Path)
-	b = strconv.AppendInt(append(b, `","status":`...), int64(e.Status), 10)
-	b = strconv.AppendInt(append(b, `,"bytes":`...), e.Sent, 10)
+	b = appendNumber(append(b, `","status":`...), int64(e.Status))
+	b = appendNumber(append(b, `,"bytes":`...), e.Sent)
 	b = strconv.AppendBool(append(b, `,"whole":`...), e.Whole)
 	micros := e.Took.Microseconds()
-	b = appendFraction(strconv.AppendInt(append(b, `,"ms":`...), micros/1000, 10), micros%1000, 3)
+	b = appendFraction(appendNumber(append(b, `,"ms":`...), micros/1000), micros%1000, 3)
 	b = appendIfAny(b, `,"upstream":"`, e.Upstream)
 	b = appendIfAny(b, `,"migration":"`, e.Migration)
 	b = appendIfAny(b, `,"side":"`, e.Side)
@@ -105,8 +105,8 @@ func (f *Formatter) combined(b []byte, e *Entry) []byte {
 	if status == 0 {
 		status = clientLeft
 	}
-	b = strconv.AppendInt(appendRequest(b, e), int64(status), 10)
-	b = strconv.AppendInt(append(b, ' '), e.Sent, 10)
+	b = appendNumber(appendRequest(b, e), int64(status))
+	b = appendNumber(append(b, ' '), e.Sent)
 	b = appendQuoted(b, ` "`, e.Referer)
 	b = appendQuoted(b, ` "`, e.UserAgent)
 	b = appendQuoted(b, ` upstream="`, e.Upstream)
@@ -125,10 +125,10 @@ func (f *Formatter) gorouter(b []byte, e *Entry) []byte {
 	if e.Status == 0 {
 		b = append(b, `"-"`...)
 	} else {
-		b = strconv.AppendInt(b, int64(e.Status), 10)
+		b = appendNumber(b, int64(e.Status))
 	}
-	b = strconv.AppendInt(append(b, ' '), e.Received, 10)
-	b = strconv.AppendInt(append(b, ' '), e.Sent, 10)
+	b = appendNumber(append(b, ' '), e.Received)
+	b = appendNumber(append(b, ' '), e.Sent)
 	b = appendQuoted(b, ` "`, e.Referer)
 	b = appendQuoted(b, ` "`, e.UserAgent)
 	b = append(appendPeer(append(b, ` "`...), e), '"')
@@ -137,7 +137,7 @@ func (f *Formatter) gorouter(b []byte, e *Entry) []byte {
 	b = appendQuoted(b, ` x_forwarded_proto:"`, e.ForwardedProto)
 	b = appendQuoted(b, ` vcap_request_id:"`, e.VcapRequestID)
 	micros := e.Took.Microseconds()
-	b = appendFraction(strconv.AppendInt(append(b, ` response_time:`...), micros/1e6, 10), micros%1e6, 6)
+	b = appendFraction(appendNumber(append(b, ` response_time:`...), micros/1e6), micros%1e6, 6)
 	b = appendQuoted(b, ` gorouter_time:"-" app_id:"`, e.App)
 	b = appendQuoted(b, ` app_index:"`, e.Index)
 	b = appendQuoted(b, ` instance_id:"`, e.Instance)

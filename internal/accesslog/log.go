@@ -15,8 +15,9 @@ import (
 const (
 	// maxUnwritten is how many bytes of lines may wait for a slow log. Further lines are dropped and counted.
 	maxUnwritten = 8 << 20
-	// batch is how many bytes are written without waiting for the interval, while they are still in the cache.
-	batch    = 128 << 10
+	// batch is how many bytes are written without waiting for the interval. A write wakes other threads and so
+	// has a price of its own: at a quarter of this size, the log cost a quarter more.
+	batch    = 512 << 10
 	interval = 100 * time.Millisecond
 	// patience is how long Close waits for the last lines to be written.
 	patience = 2 * time.Second
@@ -151,7 +152,7 @@ func (l *Log) run(w *writer, to io.WriteCloser) {
 		case <-w.wake:
 		case <-ticker.C:
 		}
-		if len(lines) < batch && cap(lines) > 8*batch {
+		if len(lines) < batch && cap(lines) > 2*batch {
 			lines = nil // the backlog that needed this much has passed
 		}
 		l.mu.Lock()

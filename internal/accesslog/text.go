@@ -1,6 +1,9 @@
 package accesslog
 
-import "bytes"
+import (
+	"bytes"
+	"strconv"
+)
 
 type text interface{ string | []byte }
 
@@ -55,6 +58,19 @@ func appendIfAny[T text](b []byte, opening string, s T) []byte {
 		return b
 	}
 	return appendQuoted(b, opening, s)
+}
+
+// appendNumber is quick for the statuses, sizes and times that most lines have.
+func appendNumber(b []byte, n int64) []byte {
+	switch u := uint64(n); {
+	case u < 10:
+		return append(b, '0'+byte(u))
+	case u < 100:
+		return append(b, '0'+byte(u/10), '0'+byte(u%10))
+	case u < 1000:
+		return append(b, '0'+byte(u/100), '0'+byte(u/10%10), '0'+byte(u%10))
+	}
+	return strconv.AppendInt(b, n, 10)
 }
 
 // appendFraction appends a point, and n with zeros before it to make up to nine digits.

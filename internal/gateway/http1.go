@@ -75,7 +75,11 @@ func (h *http1) do(c *conn) (fit bool) {
 			}
 			break
 		}
-		if h.reader.Buffered() == 0 && c.idle() {
+		var now time.Duration
+		if arrived {
+			now = x.ended
+		}
+		if h.reader.Buffered() == 0 && c.idle(now) {
 			break
 		}
 	}
@@ -87,7 +91,9 @@ func (h *http1) do(c *conn) (fit bool) {
 func (h *http1) request() bool {
 	c, x := h.conn, &h.exchange
 	x.begin()
-	c.SetBudget(x.plan.Timeouts.Header)
+	if !h.reader.HasHead() {
+		c.SetBudget(x.plan.Timeouts.Header)
+	}
 	err := h.reader.ReadRequest(&x.request)
 	if errors.Is(err, h1.ErrHTTP2) && !c.Secure() && !x.plan.Listeners[c.listener].HTTP1Only {
 		read := append(bytes.Clone(x.request.Storage), h.reader.Unread()...)

@@ -32,6 +32,7 @@ type observer struct {
 // observed is what an exchange keeps for them, from one request to the next.
 type observed struct {
 	began     time.Duration
+	ended     time.Duration
 	ids       ids
 	counted   counted
 	formatter accesslog.Formatter
@@ -109,7 +110,8 @@ func (x *exchange) observeBegin() {
 
 // end is stage 9.
 func (x *exchange) end() {
-	took := sock.Now() - x.began
+	x.ended = sock.Now()
+	took := x.ended - x.began
 	x.count(took)
 	if x.plan.AccessLog != "" {
 		x.logAccess(took)

@@ -136,7 +136,7 @@ func (s *server) admit(socket *sock.Conn, listener int) {
 		c.close()
 		return
 	}
-	if !c.idle() {
+	if !c.idle(0) {
 		c.Wake()
 	}
 }
@@ -151,10 +151,9 @@ func (s *server) admitStream() bool {
 	return len(s.conns) > 0
 }
 
-// idle leaves c to wait for its next request. It reports false if that may have come already.
-func (c *conn) idle() bool {
-	c.SetTimeout(c.server.gateway.plan.Load().Timeouts.Idle)
-	return c.Park(c)
+// idle leaves c to wait for its next request. It reports false if that may have come already. now is as for ParkFor.
+func (c *conn) idle(now time.Duration) bool {
+	return c.ParkFor(c, c.server.gateway.plan.Load().Timeouts.Idle, now)
 }
 
 // Wake has a worker serve c.

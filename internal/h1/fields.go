@@ -15,9 +15,14 @@ func parseFields(header message.Header, text []byte, lenient bool) (message.Head
 	if bytes.IndexByte(text, 0) >= 0 {
 		return header, errField
 	}
+	// Each CR must end a line. Counting them once is quicker than searching each line.
+	strays := bytes.Count(text, crlf[:1])
 	for {
 		line, rest := nextLine(text)
-		if len(line) == 0 {
+		if strays -= len(text) - len(line) - len(rest) - 1; len(line) == 0 {
+			if strays > 0 {
+				return header, errField
+			}
 			return header, nil
 		}
 		for rest[0] == ' ' || rest[0] == '\t' {
@@ -25,6 +30,7 @@ func parseFields(header message.Header, text []byte, lenient bool) (message.Head
 				return header, errFolded
 			}
 			more, after := nextLine(rest)
+			strays -= len(rest) - len(more) - len(after) - 1
 			start := len(text) - len(rest)
 			for i := len(line); i < start; i++ {
 				text[i] = ' '
@@ -33,20 +39,18 @@ func parseFields(header message.Header, text []byte, lenient bool) (message.Head
 		}
 		text = rest
 
-		colon := bytes.IndexByte(line, ':')
-		if colon < 0 || bytes.IndexByte(line, '\r') >= 0 {
-			return header, errField
+		end := message.TokenLen(line)
+		colon, verbatim := end, line
+		for lenient && colon < len(line) && (line[colon] == ' ' || line[colon] == '\t') {
+			colon, verbatim = colon+1, nil
 		}
-		f := message.Field{Name: line[:colon:colon], Value: message.Trim(line[colon+1:]), Line: line}
-		if !message.IsToken(f.Name) {
-			if f.Name, f.Line = bytes.TrimRight(f.Name, " \t"), nil; !lenient || !message.IsToken(f.Name) {
-				return header, errField
-			}
+		if end == 0 || colon == len(line) || line[colon] != ':' {
+			return header, errField
 		}
 		if len(header) == MaxFields {
 			return header, errTooManyFields
 		}
-		header = append(header, f)
+		header = append(header, message.Field{Name: line[:end:end], Value: message.Trim(line[colon+1:]), Line: verbatim})
 	}
 }
 
@@ -65,12 +69,13 @@ const (
 	roleHop // is for one hop and tells the codec nothing
 )
 
-// rolesByLength holds the fields with a role, by the length of their names, so that most names need no comparing.
+// rolesByLength holds the fields with a role, by the length of their names, so that most names need no comparing. They
+// are spelt as most peers spell them, which is compared first.
 var rolesByLength = func() (table [20][]namedRole) {
 	for _, r := range []namedRole{
-		{"host", roleHost}, {"content-length", roleLength}, {"expect", roleExpect}, {"upgrade", roleUpgrade},
-		{"te", roleTE}, {"transfer-encoding", roleCoding}, {"connection", roleConnection}, {"keep-alive", roleHop},
-		{"proxy-connection", roleHop}, {"proxy-authenticate", roleHop}, {"proxy-authorization", roleHop},
+		{"Host", roleHost}, {"Content-Length", roleLength}, {"Expect", roleExpect}, {"Upgrade", roleUpgrade},
+		{"TE", roleTE}, {"Transfer-Encoding", roleCoding}, {"Connection", roleConnection}, {"Keep-Alive", roleHop},
+		{"Proxy-Connection", roleHop}, {"Proxy-Authenticate", roleHop}, {"Proxy-Authorization", roleHop},
 	} {
 		table[len(r.name)] = append(table[len(r.name)], r)
 	}
@@ -97,7 +102,7 @@ func disguised(f *message.Field) bool {
 func roleOf(name []byte) role {
 	if len(name) < len(rolesByLength) {
 		for _, r := range rolesByLength[len(name)] {
-			if message.EqualFold(name, r.name) {
+			if name[0]|0x20 == r.name[0]|0x20 && (string(name) == r.name || message.EqualFold(name, r.name)) {
 				return r.role
 			}
 		}

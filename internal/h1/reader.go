@@ -56,6 +56,12 @@ func (r *Reader) Poll() (bool, error) {
 	}
 }
 
+// HasHead reports, after Poll, that ReadRequest will not have to wait. It is quick, and errs by saying no.
+func (r *Reader) HasHead() bool {
+	n := len(r.unread)
+	return n > 4 && string(r.unread[n-4:]) == "\r\n\r\n"
+}
+
 func (r *Reader) skipEmptyLines() {
 	for len(r.unread) > 0 && (r.unread[0] == '\r' || r.unread[0] == '\n') {
 		r.unread = r.unread[1:]

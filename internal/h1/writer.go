@@ -97,7 +97,7 @@ func (w *Writer) Write(piece []byte) error {
 	}
 	// Room is left for the next size line or the last chunk.
 	if len(w.held)+len(piece)+32 > smallBuffers.size {
-		return w.send(piece, end)
+		return w.wrote(w.out.WriteParts(w.held, piece, end))
 	}
 	w.held = append(append(w.held, piece...), end...)
 	return nil
@@ -108,7 +108,7 @@ func (w *Writer) Flush() error {
 	if w.buffer == nil {
 		return nil
 	}
-	return w.send(nil, nil)
+	return w.wrote(w.out.WriteParts(w.held, nil, nil))
 }
 
 // End implements message.Sink. Only chunks can carry a trailer.
@@ -117,7 +117,10 @@ func (w *Writer) End(trailer message.Header) error {
 		w.chunked = false
 		w.held = append(appendFields(append(w.begin(), "0\r\n"...), trailer), crlf...)
 	}
-	return w.Flush()
+	if w.buffer == nil {
+		return nil
+	}
+	return w.wrote(w.out.WriteParts(w.held, nil, nil))
 }
 
 // begin returns the held bytes, in a buffer.
@@ -129,8 +132,9 @@ func (w *Writer) begin() []byte {
 	return w.held
 }
 
-func (w *Writer) send(piece, end []byte) error {
-	n, err := w.out.WriteParts(w.held, piece, end)
+// wrote takes the result of writing the held bytes. Its callers write for themselves, since each function that is under way
+// during a system call costs a mispredicted return.
+func (w *Writer) wrote(n int, err error) error {
 	w.sent += int64(n)
 	w.release()
 	return err

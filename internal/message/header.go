@@ -102,7 +102,7 @@ func EqualFold[T string | []byte](a []byte, b T) bool {
 		return false
 	}
 	for i, c := range a {
-		if Lower(c) != Lower(b[i]) {
+		if d := b[i]; c != d && Lower(c) != Lower(d) {
 			return false
 		}
 	}
@@ -141,6 +141,16 @@ func IsToken[T string | []byte](b T) bool {
 		}
 	}
 	return len(b) > 0
+}
+
+// TokenLen returns the length of the token that b starts with.
+func TokenLen(b []byte) int {
+	for i, c := range b {
+		if !tokenBytes[c] {
+			return i
+		}
+	}
+	return len(b)
 }
 
 var tokenBytes = func() (set [256]bool) {

@@ -46,26 +46,32 @@ func (c *Conn) Expire() {
 
 func (c *Conn) setClock(d time.Duration, total bool) {
 	c.mu.Lock()
+	c.resetClock(d, total)
+	c.mu.Unlock()
+}
+
+func (c *Conn) resetClock(d time.Duration, total bool) {
 	k := &c.clock
 	k.timeout, k.total, k.since = d, total, 0
 	c.in.expired, c.out.expired = false, false
 	if c.blocked() {
-		c.startClock()
+		c.startClock(0)
 	}
-	c.mu.Unlock()
 }
 
 func (c *Conn) blocked() bool {
 	return c.out.waiting || !c.clock.writes && (c.in.waiting || c.parked != nil)
 }
 
-// startClock notes that a wait begins, and reports whether any time is left for it.
-func (c *Conn) startClock() bool {
+// startClock notes that a wait begins, and reports whether any time is left for it. now is Now, or 0 to have it read.
+func (c *Conn) startClock(now time.Duration) bool {
 	k := &c.clock
 	if k.timeout <= 0 {
 		return k.timeout == 0
 	}
-	now := Now()
+	if now == 0 {
+		now = Now()
+	}
 	if !k.total || k.since == 0 {
 		k.since, k.unsent = now, 0
 	}

@@ -6,7 +6,6 @@
 package sock
 
 import (
-	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -62,83 +61,6 @@ func (d *direction) signal() {
 // Peer returns the address of the other end of an accepted TCP connection, and the zero value for any other.
 func (c *Conn) Peer() netip.AddrPort { return c.peer }
 
-// WaitRead blocks until TryRead is worth calling. A timeout is os.ErrDeadlineExceeded and leaves c usable.
-func (c *Conn) WaitRead() error {
-	if c.tls != nil && c.tls.pending {
-		return nil
-	}
-	c.mu.Lock()
-	err := c.wait(&c.in)
-	c.mu.Unlock()
-	return err
-}
-
-// TryRead reads what has arrived. It never blocks, and returns 0 and no error if nothing has.
-func (c *Conn) TryRead(p []byte) (int, error) {
-	if c.tls != nil {
-		return c.tls.tryRead(p)
-	}
-	return c.tryReadRaw(p)
-}
-
-func (c *Conn) tryReadRaw(p []byte) (int, error) {
-	if ok, err := c.begin(&c.in, false); !ok {
-		return 0, err
-	}
-	n, errno := receive(c.fd, p, 0)
-	// A short read drained the socket, and the poller reports whatever arrives after it.
-	c.end(&c.in, errno, n < len(p))
-	switch {
-	case errno == 0 && n == 0:
-		return 0, io.EOF
-	case errno == 0:
-		return n, nil
-	}
-	return 0, failure("read", errno)
-}
-
-// Read implements io.Reader.
-func (c *Conn) Read(p []byte) (int, error) {
-	for {
-		if err := c.WaitRead(); err != nil {
-			return 0, err
-		}
-		if n, err := c.TryRead(p); n > 0 || err != nil {
-			return n, err
-		}
-	}
-}
-
-// Write implements io.Writer.
-func (c *Conn) Write(p []byte) (int, error) { return c.WriteParts(p, nil, nil) }
-
-// WriteParts writes three slices as one, without copying them.
-func (c *Conn) WriteParts(first, second, third []byte) (int, error) {
-	if c.tls != nil {
-		return c.tls.writeParts([3][]byte{first, second, third})
-	}
-	return c.writeRaw([3][]byte{first, second, third})
-}
-
-func (c *Conn) writeRaw(parts [3][]byte) (written int, err error) {
-	for total := len(parts[0]) + len(parts[1]) + len(parts[2]); written < total; {
-		if _, err := c.begin(&c.out, true); err != nil {
-			return written, err
-		}
-		n, errno := send(c.fd, &parts, c.more)
-		c.end(&c.out, errno, false)
-		if err := failure("write", errno); err != nil {
-			return written, err
-		}
-		written += n
-		for i := range parts {
-			k := min(n, len(parts[i]))
-			parts[i], n = parts[i][k:], n-k
-		}
-	}
-	return written, nil
-}
-
 // Quiet reports whether the peer has neither sent anything nor closed. The poller can lag behind the kernel;
 // certain spends a system call to rule that out.
 func (c *Conn) Quiet(certain bool) bool {
@@ -148,6 +70,9 @@ func (c *Conn) Quiet(certain bool) bool {
 	c.mu.Unlock()
 	if c.tls != nil {
 		return idle && !c.tls.pending || c.tls.quiet()
+	}
+	if idle {
+		return true
 	}
 	if ok, err := c.begin(&c.in, false); !ok {
 		return err == nil
@@ -162,8 +87,22 @@ func (c *Conn) Quiet(certain bool) bool {
 // would return now, Park does nothing and reports false. After a timeout, the next read reports it.
 func (c *Conn) Park(w Waker) bool {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.in.ready || c.err != nil || c.tls != nil && c.tls.pending || !c.startClock() {
+	parked := c.park(w, 0)
+	c.mu.Unlock()
+	return parked
+}
+
+// ParkFor is SetTimeout and then Park. A caller that has just read Now passes it, which saves a reading; any other passes 0.
+func (c *Conn) ParkFor(w Waker, d, now time.Duration) bool {
+	c.mu.Lock()
+	c.resetClock(d, false)
+	parked := c.park(w, now)
+	c.mu.Unlock()
+	return parked
+}
+
+func (c *Conn) park(w Waker, now time.Duration) bool {
+	if c.in.ready || c.err != nil || c.tls != nil && c.tls.pending || !c.startClock(now) {
 		return false
 	}
 	c.parked = w
@@ -279,7 +218,7 @@ func (c *Conn) wait(d *direction) error {
 		if err := c.pending(d); err != nil || d.ready {
 			return err
 		}
-		if timed := d == &c.out || !c.clock.writes; timed && !c.startClock() {
+		if timed := d == &c.out || !c.clock.writes; timed && !c.startClock(0) {
 			return os.ErrDeadlineExceeded
 		}
 		if d.wake == nil {

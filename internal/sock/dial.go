@@ -37,7 +37,7 @@ func dial(family int, address unix.Sockaddr, timeout time.Duration, begun func(*
 		return nil, os.NewSyscallError("socket", err)
 	}
 	if family != unix.AF_UNIX {
-		tune(fd)
+		tune(fd, addrPort(address).Addr())
 	}
 	switch err := unix.Connect(fd, address); {
 	case err == nil:

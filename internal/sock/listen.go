@@ -3,6 +3,7 @@ package sock
 import (
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"syscall"
 
@@ -41,7 +42,8 @@ func Listen(address string, listen func(network, address string) (net.Listener, 
 	if err != nil {
 		return nil, os.NewSyscallError("dup", err)
 	}
-	tune(fd) // connections inherit this, which saves a system call on each
+	local, _ := unix.Getsockname(fd)
+	tune(fd, addrPort(local).Addr()) // connections inherit this, which saves system calls on each
 	conn, err := adopt(fd, false)
 	if err != nil {
 		return nil, err
@@ -86,7 +88,10 @@ func (l *Listener) Close() error {
 	return l.conn.Close()
 }
 
-// tune sets the options of a TCP socket. It works without them, so failures are passed over.
-func tune(fd int) {
+// tune sets the options of a TCP socket that listens at, or connects to, ip. It works without them, so failures are passed over.
+func tune(fd int, ip netip.Addr) {
+	if ip.IsLoopback() {
+		uncongested(fd)
+	}
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 }

@@ -16,7 +16,11 @@ func receive(fd int, p []byte, flags int) (int, unix.Errno) {
 	return result(n, err)
 }
 
-func send(fd int, parts *[3][]byte, _ bool) (int, unix.Errno) {
+func send(fd int, p []byte, _ int) (int, unix.Errno) { return result(unix.Write(fd, p)) }
+
+func sendFlags(bool) int { return 0 }
+
+func sendParts(fd int, parts *[3][]byte, _ int) (int, unix.Errno) {
 	return result(unix.Writev(fd, parts[:]))
 }
 
@@ -34,6 +38,8 @@ func unsent(fd int) int {
 	n, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_NWRITE)
 	return n
 }
+
+func uncongested(int) {}
 
 func socket(family int) (int, error) {
 	syscall.ForkLock.RLock()

@@ -11,20 +11,29 @@ import (
 
 // The calls on the path of every request are raw: none can block, so the scheduler need not be told of them, and
 // its monitor thread is not woken for them.
+//
+// They are also shallow. The kernel leaves the processor unable to predict returns, so each function that is under way
+// during a system call costs a misprediction, and a request has four. receive and send are small enough to be inlined.
 
 func receive(fd int, p []byte, flags int) (int, unix.Errno) {
-	return result(unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd),
-		uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), uintptr(flags), 0, 0))
+	return transfer(unix.SYS_RECVFROM, fd, p, flags)
 }
 
-func send(fd int, parts *[3][]byte, more bool) (int, unix.Errno) {
-	flags := uintptr(unix.MSG_NOSIGNAL)
+func send(fd int, p []byte, flags int) (int, unix.Errno) {
+	return transfer(unix.SYS_SENDTO, fd, p, flags)
+}
+
+// sendFlags returns the flags of a write. more says that another follows at once.
+func sendFlags(more bool) int {
 	if more {
-		flags |= unix.MSG_MORE
+		return unix.MSG_NOSIGNAL | unix.MSG_MORE
 	}
+	return unix.MSG_NOSIGNAL
+}
+
+func sendParts(fd int, parts *[3][]byte, flags int) (int, unix.Errno) {
 	if len(parts[1])+len(parts[2]) == 0 {
-		return result(unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
-			uintptr(unsafe.Pointer(unsafe.SliceData(parts[0]))), uintptr(len(parts[0])), flags, 0, 0))
+		return send(fd, parts[0], flags)
 	}
 	var vectors [3]unix.Iovec
 	for i, part := range parts {
@@ -33,7 +42,7 @@ func send(fd int, parts *[3][]byte, more bool) (int, unix.Errno) {
 	}
 	header := unix.Msghdr{Iov: &vectors[0]}
 	header.SetIovlen(len(vectors))
-	return result(unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&header)), flags))
+	return result(unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&header)), uintptr(flags)))
 }
 
 func result(n, _ uintptr, errno unix.Errno) (int, unix.Errno) {
@@ -48,6 +57,12 @@ func closeSocket(fd int) { _, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd)
 func unsent(fd int) int {
 	n, _ := unix.IoctlGetInt(fd, unix.SIOCOUTQ)
 	return n
+}
+
+// uncongested gives a socket on the loopback interface the plainest congestion control, which every kernel has and allows.
+// There is no network there to model, and a default such as BBR would still do so for each packet, and pace them.
+func uncongested(fd int) {
+	_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
 }
 
 func socket(family int) (int, error) {
