@@ -6,11 +6,11 @@ cd "$(dirname "$0")/.."
 
 status=0
 
-# lint COMMAND GLOB... runs COMMAND on the matching files, if there are any.
+# lint COMMAND GLOB... runs COMMAND on the matching files, if there are any. It leaves out the paths that match $except.
 lint() {
 	local command=$1 files
 	shift
-	files=$(scripts/sources.sh "$@")
+	files=$(scripts/sources.sh "$@" | sed "\#${except:-^$}#d")
 	[ -n "$files" ] || return 0
 	echo "$command" >&2
 	# shellcheck disable=SC2086 # COMMAND holds its own flags.
@@ -23,7 +23,8 @@ scripts/each-module.sh golangci-lint run --config "$PWD/.golangci.yml" ./... || 
 
 lint 'ruff check --quiet' '*.py' '*.pyi'
 lint 'ruff format --quiet --diff' '*.py' '*.pyi'
-lint 'mypy --strict --no-error-summary' '*.py'
+# These import generated modules, so they can only be checked once those have been built.
+except='^./internal/bind/.*testdata/' lint 'mypy --strict --no-error-summary' '*.py'
 
 lint 'perlcritic --quiet' '*.pl' '*.pm' '*.psgi' '*.t'
 lint 'shellcheck .ci/run' '*.sh'

@@ -44,15 +44,16 @@ func load(ctx context.Context, arguments []string, work string) ([]model.Root, g
 		return nil, site, fmt.Errorf("%s is not in a Go module: run `go mod init NAME` there", folder)
 	}
 	if folder == "" && (site.Folder == "" || !provides(ctx, site, list)) {
-		if site, err = fetch(ctx, list, filepath.Join(work, "module")); err != nil {
+		if site, err = fetch(ctx, list, filepath.Join(work, "module"), site.GoFlags); err != nil {
 			return nil, site, err
 		}
 	}
-	roots, err := read(ctx, site.Folder, list)
+	roots, err := read(ctx, site, list)
 	for _, root := range roots {
 		// An internal package can only be imported from beside it.
-		if at := strings.LastIndex(root.PkgPath+"/", "/internal/"); at > len(site.ImportPath) && root.Module != nil && root.Module.Main {
-			site = golib.Site{Folder: strings.TrimSuffix(root.Dir, root.PkgPath[at:]), ImportPath: root.PkgPath[:at]}
+		if at := strings.LastIndex(root.PkgPath+"/", "/internal/"); root.Module != nil && root.Module.Main && at >= len(root.Module.Path) &&
+			(at > len(site.ImportPath) || !strings.HasPrefix(site.ImportPath+"/", root.PkgPath[:at]+"/")) {
+			site.Folder, site.ImportPath = strings.TrimSuffix(root.Dir, root.PkgPath[at:]), root.PkgPath[:at]
 		}
 	}
 	return roots, site, err
@@ -87,24 +88,33 @@ func parseArguments(arguments []string) (list []wanted, folder string, err error
 	return list, folder, nil
 }
 
-// mainModule returns the module that holds a folder, or the zero Site.
-func mainModule(ctx context.Context, folder string) (golib.Site, error) {
-	text, err := kit.Run(ctx, folder, nil, "go", "env", "GOVERSION", "GOMOD")
-	if err != nil {
-		return golib.Site{}, err
+// mainModule returns the module that holds a folder, or else the first of its workspace, or else a Site with no folder.
+func mainModule(ctx context.Context, folder string) (site golib.Site, err error) {
+	ask := func(answer any, arguments ...string) error {
+		text, err := kit.Run(ctx, folder, nil, "go", arguments...)
+		if err != nil {
+			return err
+		}
+		return json.NewDecoder(strings.NewReader(text)).Decode(answer)
 	}
-	toolchain, file, _ := strings.Cut(text, "\n")
-	if version.IsValid(toolchain) && version.Compare(toolchain, "go1.24") < 0 {
-		return golib.Site{}, fmt.Errorf("bindings need Go 1.24 or later, and this is %s", toolchain)
+	var env struct{ GoVersion, GoMod, GoWork, GoFlags string }
+	if err := ask(&env, "env", "-json", "GOVERSION", "GOMOD", "GOWORK", "GOFLAGS"); err != nil {
+		return site, err
 	}
-	if file == "" || file == os.DevNull {
-		return golib.Site{}, nil
+	site.GoFlags = env.GoFlags
+	switch {
+	case version.IsValid(env.GoVersion) && version.Compare(env.GoVersion, "go1.24") < 0:
+		err = fmt.Errorf("bindings need Go 1.24 or later, and this is %s", env.GoVersion)
+	case env.GoMod != "" && env.GoMod != os.DevNull:
+		var mod struct{ Module struct{ Path string } }
+		err = ask(&mod, "mod", "edit", "-json")
+		site.Folder, site.ImportPath = filepath.Dir(env.GoMod), mod.Module.Path
+	case env.GoWork != "" && env.GoWork != "off":
+		var first struct{ Dir, Path string }
+		err = ask(&first, "list", "-m", "-json")
+		site.Folder, site.ImportPath = first.Dir, first.Path
 	}
-	var mod struct{ Module struct{ Path string } }
-	if text, err = kit.Run(ctx, folder, nil, "go", "mod", "edit", "-json"); err == nil {
-		err = json.Unmarshal([]byte(text), &mod)
-	}
-	return golib.Site{Folder: filepath.Dir(file), ImportPath: mod.Module.Path}, err
+	return site, err
 }
 
 func isStandard(path string) bool {
@@ -124,8 +134,8 @@ func provides(ctx context.Context, site golib.Site, list []wanted) bool {
 	return err != nil || folders != "" // a broken module is reported when it is read
 }
 
-func fetch(ctx context.Context, list []wanted, folder string) (golib.Site, error) {
-	site := golib.Site{Folder: folder, ImportPath: "graft.invalid/bind"}
+func fetch(ctx context.Context, list []wanted, folder, goFlags string) (golib.Site, error) {
+	site := golib.Site{Folder: folder, ImportPath: "graft.invalid/bind", GoFlags: goFlags, Own: true}
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return site, err
 	}
@@ -135,17 +145,17 @@ func fetch(ctx context.Context, list []wanted, folder string) (golib.Site, error
 			get = append(get, w.pattern+"@"+cmp.Or(w.version, "latest"))
 		}
 	}
-	_, err := kit.Run(ctx, folder, nil, "go", "mod", "init", site.ImportPath)
+	_, err := kit.Run(ctx, folder, site.Environment(), "go", "mod", "init", site.ImportPath)
 	if err == nil && len(get) > 1 {
-		_, err = kit.Run(ctx, folder, nil, "go", get...)
+		_, err = kit.Run(ctx, folder, site.Environment(), "go", get...)
 	}
 	return site, err
 }
 
 // read checks types from source, which works with any version of Go and gives the comments of other packages too.
-func read(ctx context.Context, folder string, list []wanted) (roots []model.Root, err error) {
+func read(ctx context.Context, site golib.Site, list []wanted) (roots []model.Root, err error) {
 	config := &packages.Config{
-		Context: ctx, Dir: folder, Env: golib.Environment(), BuildFlags: []string{"-tags", golib.Tags}, ParseFile: parseDeclarations,
+		Context: ctx, Dir: site.Folder, Env: site.Environment(), BuildFlags: site.Flags(), ParseFile: parseDeclarations,
 		Mode: packages.NeedName | packages.NeedFiles | packages.NeedModule,
 	}
 	var paths, names []string

@@ -92,7 +92,7 @@ func (g *generator) callback(t *model.Type) {
 	}
 	// The literal's type is assignable to a named one.
 	g.line("\nfunc get%d(c *rt.Call, t *rt.Talk, parameter uint32) (f func(%s) (%s)) {", t.Index, strings.Join(params, ", "), strings.Join(results, ", "))
-	g.line("if !c.Bool() { return nil }")
+	g.line("if !c.Bool() { return nil }\nt.AllowCallbacks()")
 	g.line("return func(%s) (%s) {\n%s\nreturn\n}\n}", strings.Join(params, ", "), strings.Join(results, ", "), ask)
 }
 

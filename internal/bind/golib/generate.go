@@ -19,7 +19,8 @@ type generator struct {
 	imports map[string]string // by path
 }
 
-func generate(l *model.Library, fingerprint, runtime string) ([]byte, error) {
+// Generate returns the source of package binding. runtime is the import path of package rt.
+func Generate(l *model.Library, fingerprint, runtime string) ([]byte, error) {
 	g := &generator{Library: l, imports: map[string]string{runtime: "rt"}}
 	g.line("var Library = &rt.Library{Name: %q, Fingerprint: %q, Functions: []func(*rt.Call){", l.Name, fingerprint)
 	for _, f := range l.Funcs {

@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"graft/internal/bind/kit"
@@ -20,13 +21,33 @@ import (
 //go:embed entry
 var entry embed.FS
 
-// Tags keep Go from calling the C library's resolver and user database, whose locks a forked child could inherit.
-const Tags = "netgo,osusergo"
-
 // Site is where in the user's module the generated packages seem to be. They are only laid over it, so it stays untouched,
 // while its go.mod, replacements, vendor folder and internal packages all count.
 type Site struct {
 	Folder, ImportPath string
+	GoFlags            string // the user's GOFLAGS
+	Own                bool   // it is a module that graft made, so the user's workspace and vendor folder do not apply
+}
+
+// Flags returns the go command's flags, for reading packages and building them alike. The tags keep Go from calling the C
+// library's resolver and user database, whose locks a forked child could inherit. They replace the user's, so those are repeated.
+func (s Site) Flags() []string {
+	theirs := ""
+	for flag := range strings.FieldsSeq(s.GoFlags) {
+		if tags, ok := strings.CutPrefix(strings.TrimLeft(flag, "-"), "tags="); ok {
+			theirs = "," + tags
+		}
+	}
+	return []string{"-tags=netgo,osusergo" + theirs}
+}
+
+// Environment is what the go command runs in.
+func (s Site) Environment() []string {
+	environment := append(os.Environ(), "CGO_ENABLED=1")
+	if s.Own {
+		environment = append(environment, "GOWORK=off", "GOFLAGS="+s.GoFlags+" -mod=mod")
+	}
+	return environment
 }
 
 // Runtime returns the source of the fixed parts of both halves, for the fingerprint.
@@ -48,7 +69,7 @@ func isRuntime(name string) bool { return name != "source.go" && !strings.HasSuf
 func Build(ctx context.Context, job *kit.Job, site Site) error {
 	folder := filepath.Join(job.Work, "go")
 	importPath := path.Join(site.ImportPath, "graft_binding")
-	generated, err := generate(job.Library, job.Fingerprint, importPath+"/rt")
+	generated, err := Generate(job.Library, job.Fingerprint, importPath+"/rt")
 	if err != nil {
 		return fmt.Errorf("the generated Go is malformed, which is a fault in graft: %w", err)
 	}
@@ -97,13 +118,10 @@ func link(ctx context.Context, job *kit.Job, site Site, folder string) error {
 		{"-buildmode=c-shared", "-ldflags=-w -extldflags '" + flags + "'", in("library.go")},
 		{"-buildmode=pie", "-ldflags=-w -linkmode=external", in("sidecar.go")},
 	} {
-		arguments := append([]string{"build", "-tags", Tags, "-overlay", in("overlay.json"), "-o", job.GoFiles()[i]}, build...)
-		if _, err := kit.Run(ctx, site.Folder, Environment(), "go", arguments...); err != nil {
+		arguments := slices.Concat([]string{"build", "-overlay", in("overlay.json"), "-o", job.GoFiles()[i]}, site.Flags(), build)
+		if _, err := kit.Run(ctx, site.Folder, site.Environment(), "go", arguments...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
-
-// Environment is what the go command runs in.
-func Environment() []string { return append(os.Environ(), "CGO_ENABLED=1") }

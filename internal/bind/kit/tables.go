@@ -82,19 +82,20 @@ func (j *Job) Tables(full, docs Names) []byte {
 // returned by type so that methods can avoid them in turn.
 func (n Names) NameFields(l *model.Library, forStructs, forErrors, forParams string) map[*model.Type]model.Scope {
 	scopes := map[*model.Type]model.Scope{}
+	structs, errors, params := model.NewScope(forStructs), model.NewScope(forStructs, forErrors), model.NewScope(forParams)
 	name := func(scope model.Scope, fields []*model.Field) {
 		for _, f := range fields {
 			n[f] = scope.Take(model.Snake(f.Name))
 		}
 	}
 	signature := func(f *model.Func) {
-		scope := model.NewScope(forParams)
+		scope := params.Fresh()
 		name(scope, f.Params)
 		name(scope, f.Results)
 	}
 	for _, t := range l.Types {
-		if scopes[t] = model.NewScope(forStructs); t.Go == nil {
-			scopes[t] = model.NewScope(forStructs, forErrors)
+		if scopes[t] = structs.Fresh(); t.Go == nil {
+			scopes[t] = errors.Fresh()
 		}
 		if name(scopes[t], t.Fields); t.Kind == model.Callback {
 			signature(t.Func)

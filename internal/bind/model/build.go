@@ -116,16 +116,37 @@ func (b *builder) symbol(object types.Object) error {
 		if isErrorType(object.Type()) {
 			b.addError(object, object.Name())
 			if _, ok := object.Type().Underlying().(*types.Struct); ok {
+				b.skipMethods(object, "hosts get an error as an exception", "Error", "Unwrap", "Is", "As")
 				return nil
 			}
 		}
-		err := b.check(object.Type(), parameter, nil)
-		if err == nil {
-			b.describe(object.Type(), object.Name())
+		at := parameter
+		if _, iterates := sequence(object.Type()); iterates {
+			at = result
 		}
-		return err
+		if err := b.check(object.Type(), at, nil); err != nil {
+			return err
+		}
+		switch b.describe(object.Type(), object.Name()).Kind {
+		case Time, Duration:
+			b.skipMethods(object, "hosts have times and durations of their own")
+		case Callback, Iterator:
+			b.skipMethods(object, "hosts have funcs and iterators of their own")
+		}
 	}
 	return nil
+}
+
+// skipMethods lists the methods of a type that hosts never hold as Go's.
+func (b *builder) skipMethods(name *types.TypeName, reason string, except ...string) {
+	if name.IsAlias() {
+		return
+	}
+	for selection := range types.NewMethodSet(types.NewPointer(name.Type())).Methods() {
+		if method := selection.Obj(); method.Exported() && !slices.Contains(except, method.Name()) {
+			b.skip(method, name.Name()+".", errors.New(reason))
+		}
+	}
 }
 
 func (b *builder) constant(object *types.Const) error {

@@ -81,6 +81,9 @@ func (b *builder) check(t types.Type, at place, within []types.Type) error {
 	case *types.Named:
 		return b.checkNamed(t, at, within)
 	case *types.Basic:
+		if t.Kind() == types.Invalid {
+			return errors.New("its type does not compile")
+		}
 		if t.Info()&(types.IsBoolean|types.IsInteger|types.IsFloat|types.IsString) == 0 {
 			return fmt.Errorf("%s has no counterpart in the hosts", t)
 		}

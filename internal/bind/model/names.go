@@ -10,11 +10,11 @@ import (
 // Snake turns TotalPrice into total_price, HTTPServer into http_server, UserIDs into user_ids and ParseIPv6 into parse_ipv6.
 func Snake(name string) string {
 	var b strings.Builder
-	runes := []rune(ASCII(name))
+	runes := []rune(strings.ReplaceAll(ASCII(name), "NaN", "Nan"))
 	lower := func(i int) bool { return i < len(runes) && unicode.IsLower(runes[i]) }
 	for i, r := range runes {
 		if i > 0 && unicode.IsUpper(r) && runes[i-1] != '_' {
-			suffix := lower(i+1) && !lower(i+2) && (runes[i+1] == 's' || runes[i+1] == 'v' && i+2 < len(runes) && unicode.IsDigit(runes[i+2]))
+			suffix := lower(i+1) && !lower(i+2) && (runes[i+1] == 's' && !isOrAs(runes, i) || runes[i+1] == 'v' && i+2 < len(runes) && unicode.IsDigit(runes[i+2]))
 			if !unicode.IsUpper(runes[i-1]) || lower(i+1) && !suffix {
 				b.WriteByte('_')
 			}
@@ -22,6 +22,15 @@ func Snake(name string) string {
 		b.WriteRune(unicode.ToLower(r))
 	}
 	return b.String()
+}
+
+// isOrAs reports whether a capital and an s are a word, as in JSONIsValid, and not the end of a plural, as in APIsOf.
+func isOrAs(name []rune, at int) bool {
+	if at < 2 || at+2 == len(name) || !unicode.IsUpper(name[at-2]) {
+		return false
+	}
+	acronym := string(name[at-2 : at+1])
+	return (name[at] == 'I' || name[at] == 'A') && acronym != "API" && acronym != "URI"
 }
 
 // Upper turns MaxItems into MAX_ITEMS.
@@ -52,23 +61,26 @@ func ASCII(name string) string {
 }
 
 // Scope hands out names that differ from each other, and from a host's reserved words.
-type Scope map[string]bool
+type Scope struct{ reserved, taken map[string]bool }
 
 // NewScope returns a scope in which words, separated by spaces, are taken.
 func NewScope(words ...string) Scope {
-	s := Scope{}
+	s := Scope{map[string]bool{}, map[string]bool{}}
 	for _, word := range strings.Fields(strings.Join(words, " ")) {
-		s[word] = true
+		s.reserved[word] = true
 	}
 	return s
 }
 
+// Fresh returns a scope with the same reserved words, in which nothing has been taken.
+func (s Scope) Fresh() Scope { return Scope{s.reserved, map[string]bool{}} }
+
 // Take returns name, with as many trailing underscores as make it free.
 func (s Scope) Take(name string) string {
-	for s[name] {
+	for s.reserved[name] || s.taken[name] {
 		name += "_"
 	}
-	s[name] = true
+	s.taken[name] = true
 	return name
 }
 

@@ -64,11 +64,11 @@ func (n *names) namePackage(p *model.Package) {
 		n.full[key] = within + "::" + n.short[key]
 	}
 	subs, classes := model.NewScope(keywords, special, "cutover graft_mode graft_set_mode graft_live_handles"), model.NewScope("Graft GoError GoPanic BindingError")
-	isKeyword := model.NewScope(keywords)
+	reserved := model.NewScope(keywords)
 	for _, f := range p.Funcs {
 		name := model.Snake(f.Name)
-		if take(subs, n.short[p], f, name); isKeyword[name] {
-			n.plain[f], isKeyword[name] = name, false
+		if take(subs, n.short[p], f, name); n.short[f] == name+"_" && reserved.Fresh().Take(name) != name {
+			n.plain[f] = name
 		}
 	}
 	for _, c := range p.Constants {

@@ -32,10 +32,16 @@ func newNames(job *kit.Job, standard []string) *names {
 	n := &names{job: job, short: kit.Names{}, full: kit.Names{}, docs: kit.Names{}, used: map[string]bool{}}
 	members := n.short.NameFields(job.Library, keywords, "args with_traceback add_note go_type", keywords)
 	for _, f := range job.Funcs {
+		scope := model.NewScope(keywords)
+		if f.Context() {
+			scope = model.NewScope(keywords, "timeout cancel")
+		}
 		for _, p := range f.Params {
-			if name := n.short[p]; f.Context() && (name == "timeout" || name == "cancel") || strings.HasPrefix(name, "_") {
-				n.short[p] = strings.TrimLeft(name, "_") + "_"
+			name := model.Snake(p.Name)
+			if strings.HasPrefix(name, "_") { // as the module's own helpers do
+				name = "arg" + name
 			}
+			n.short[p] = scope.Take(name)
 		}
 	}
 	for key, name := range n.short {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"strconv"
 )
@@ -64,6 +65,8 @@ func (c *Call) PutAny(v any) {
 		c.PutAny(number(string(v)))
 	case json.Marshaler, encoding.TextMarshaler:
 		c.putAsJSON(v)
+	case error: // of which JSON would keep nothing
+		c.PutAny(fmt.Sprint(v))
 	default:
 		c.putByKind(reflect.ValueOf(v))
 	}

@@ -4,10 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"runtime"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -25,6 +21,9 @@ type Talk struct {
 	cancel  context.CancelFunc
 	events  chan event
 	over    chan struct{} // closed when the host no longer attends
+
+	asks      bool   // the function has a callback
+	goroutine string // that runs it, if so
 
 	// These belong to the host's exchanges, of which there is one at a time.
 	asked    event
@@ -60,6 +59,9 @@ func (t *Talk) newCall() *Call { return &Call{library: t.library, owner: t.owner
 func (t *Talk) Run(c *Call, function func(*Call)) {
 	t.id = t.owner.add(t, true)
 	go func() {
+		if t.asks {
+			t.goroutine = goroutine()
+		}
 		reply, returned := t.newCall(), false
 		defer func() {
 			if !returned {
@@ -74,13 +76,11 @@ func (t *Talk) Run(c *Call, function func(*Call)) {
 	t.wait(c)
 }
 
-func (t *Talk) offer(e event) (taken bool) {
+func (t *Talk) offer(e event) {
 	select {
 	case t.events <- e:
-		return true
 	case <-t.over:
 		e.reply.discard()
-		return false
 	}
 }
 
@@ -129,6 +129,13 @@ func (c *Call) resume(op uint32) {
 	t.wait(c)
 }
 
+// How the answer to a callback begins.
+const (
+	answerRaised = iota
+	answerPlain
+	answerAndCancel
+)
+
 func (t *Talk) readAnswer(c *Call) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
@@ -136,71 +143,13 @@ func (t *Talk) readAnswer(c *Call) (err error) {
 			t.refused = err
 		}
 	}()
-	if !c.Bool() {
+	switch c.take(1)[0] {
+	case answerRaised:
 		return errors.New(c.Text())
+	case answerAndCancel:
+		t.cancel()
 	}
 	t.asked.read(c)
 	c.End()
 	return nil
-}
-
-var errLate = errors.New("a callback was called after the function that it was passed to had returned")
-
-// Ask has the host run the callback that it passed as a parameter. Any goroutine may call it; they take turns.
-func (t *Talk) Ask(parameter uint32, write, read func(*Call)) error {
-	request := t.newCall()
-	request.guard(func(c *Call) {
-		c.status = statusCallback
-		c.PutUint(t.id)
-		c.put32(parameter)
-		write(c)
-	})
-	e := event{reply: request, read: read, answered: make(chan error, 1)}
-	if request.status != statusCallback { // the arguments cannot cross, and the host is told so in place of a result
-		t.offer(event{reply: request})
-		return errors.New("a callback's arguments cannot cross to the host")
-	}
-	if !t.offer(e) {
-		return errLate
-	}
-	select {
-	case err := <-e.answered:
-		return err
-	case <-t.over:
-		return errLate
-	}
-}
-
-var warnLate sync.Once
-
-// Unwind deals with the failure of a callback that has no error result. It panics where the binding will recover, so
-// that Go does not go on with made-up results. On a goroutine of the package's own a panic would end the process, so
-// there it returns.
-func Unwind(err error) {
-	switch {
-	case err == nil:
-	case guarded():
-		panic(refusal{statusBinding, err.Error()})
-	case errors.Is(err, errLate):
-		warnLate.Do(func() { fmt.Fprintf(os.Stderr, "graft: %v, and was not run\n", err) })
-	}
-}
-
-// guarded reports whether the goroutine is one whose panics the binding recovers.
-func guarded() bool {
-	callers := make([]uintptr, 64)
-	n := runtime.Callers(1, callers)
-	for ; n == len(callers); n = runtime.Callers(1, callers) {
-		callers = make([]uintptr, 2*n)
-	}
-	frames := runtime.CallersFrames(callers[:n])
-	own, more := frames.Next()
-	prefix := strings.TrimSuffix(own.Function, "guarded")
-	for more {
-		var frame runtime.Frame
-		if frame, more = frames.Next(); frame.Function == prefix+"(*Call).guard" || frame.Function == prefix+"(*iterator).produce" {
-			return true
-		}
-	}
-	return false
 }

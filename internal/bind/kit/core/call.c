@@ -35,24 +35,29 @@ static void go_on(graft_call *c, uint32_t op) {
     c->holding = true;
 }
 
+/* What follows the talk's number in the answer to a callback. */
+enum { RAISED, ANSWERED, ANSWERED_AND_CANCELLED };
+
 void graft_answer(graft_call *c) {
     go_on(c, GRAFT_OP_RETURN);
-    graft_put8(c, true);
+    graft_put8(c, ANSWERED);
 }
 
 static void refuse_callback(graft_call *c, const char *why) {
     graft_discard(c);
     go_on(c, GRAFT_OP_RETURN);
-    graft_put8(c, false);
+    graft_put8(c, RAISED);
     graft_put_copy(c, why, strlen(why));
 }
 
-static void call_back(graft_call *c, graft_host *host, bool *raised) {
+static void call_back(graft_call *c, graft_host *host, bool cancelled, bool *raised) {
     if (*raised) {
         refuse_callback(c, "the call has already raised an exception");
     } else if (!host->callback(host, c, graft_get32(c))) {
         *raised = true;
         refuse_callback(c, c->problem);
+    } else if (cancelled) { /* a function that keeps calling back never leaves room for GRAFT_OP_CANCEL */
+        c->frame.request.data[sizeof c->talk] = ANSWERED_AND_CANCELLED;
     }
 }
 
@@ -68,7 +73,7 @@ bool graft_attend(graft_call *c, graft_host *host) {
             if (deadline == INT64_MAX) deadline = graft_now() + PATIENCE_NS;
         }
         if (raised && graft_now() > deadline) break;
-        if (c->frame.status == GRAFT_CALLING) call_back(c, host, &raised);
+        if (c->frame.status == GRAFT_CALLING) call_back(c, host, news == GRAFT_CANCELLED, &raised);
         else go_on(c, news == GRAFT_NO_NEWS ? GRAFT_OP_WAIT : GRAFT_OP_CANCEL);
         host->exchange(host, c);
     }

@@ -116,6 +116,7 @@ typedef struct {
     size_t read, blobs_read;                 /* of the reply */
     struct graft_channel *channel;           /* that holds the reply */
     uint64_t talk;
+    void *stack_end; /* or NULL, until a value is deep enough for it to matter */
     int depth;
     bool overflowed; /* the request is incomplete, and will not be sent */
     bool holding;    /* there is something for graft_end to let go of */

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -102,7 +103,24 @@ bool graft_check_length(graft_call *c, const graft_type *t, size_t length) {
            graft_problem(c, "expected %" PRIu32 " %s, not %zu", t->length, t->kind == GRAFT_BYTES ? "bytes" : "items", length);
 }
 
+/* A thread's stack may be too small for GRAFT_MAX_DEPTH. Asking is slow, so it is done only once a value is unusually deep. */
+enum { LEVELS_BETWEEN_LOOKS = 32, STACK_TO_SPARE = 48 << 10 };
+
+static bool stack_is_low(graft_call *c) {
+    if (!c->stack_end) {
+        pthread_attr_t attributes;
+        size_t size;
+        if (pthread_getattr_np(pthread_self(), &attributes)) return false;
+        pthread_attr_getstack(&attributes, &c->stack_end, &size);
+        pthread_attr_destroy(&attributes);
+    }
+    return (uintptr_t)__builtin_frame_address(0) - (uintptr_t)c->stack_end < STACK_TO_SPARE;
+}
+
 bool graft_descend(graft_call *c) {
+    if (!c->depth) c->stack_end = NULL;
+    else if (c->depth % LEVELS_BETWEEN_LOOKS == 0 && stack_is_low(c))
+        return graft_problem(c, "nested too deep for this thread's stack, or contains itself");
     if (c->overflowed) return graft_problem(c, "the arguments are larger than the limit of 1 GiB, or than memory");
     return ++c->depth <= GRAFT_MAX_DEPTH || graft_problem(c, "nested more than %d deep, or contains itself", GRAFT_MAX_DEPTH);
 }

@@ -1,4 +1,4 @@
-package Binding::Graft;
+package Binding::Graft;    ## no critic (RequireFilenameMatchesPackage)
 
 # What a graft binding's modules share. Use those, and not this.
 
@@ -38,6 +38,7 @@ sub exception {
         my $name  = join '::', __PACKAGE__, 'Error', map { s/::/_/gr } $kind, @matched;
         my @kinds = map { ( "${_}::$kind", $kind eq 'GoError' ? () : "${_}::GoError" ) } @modules;
         no strict 'refs';
+        @{"${_}::ISA"} = @{"${_}::ISA"} for @matched, @kinds;    # Perl warns of a parent that does not exist
         @{"${name}::ISA"} = ( @matched, @kinds, __PACKAGE__ . '::Error' );
         $name;
     };

@@ -23,6 +23,19 @@ XS_INTERNAL(live_handles) {
     XSRETURN_IV(graft_live_handles());
 }
 
+/* Starts Go without calling any of its functions, for the tarball's test. */
+XS_INTERNAL(start) {
+    dXSARGS;
+    graft_call c;
+    if (items) croak_xs_usage(cv, "");
+    graft_begin(&c, GRAFT_OP_COUNT);
+    graft_exchange(&c);
+    SV *problem = c.frame.status == GRAFT_DONE ? NULL : sv_2mortal(get_text(aTHX_ &c));
+    graft_end(&c);
+    if (problem) croak_sv(problem);
+    XSRETURN_EMPTY;
+}
+
 XS_INTERNAL(run_signal_handlers) {
     dXSARGS;
     if (items) croak_xs_usage(cv, "");
@@ -40,6 +53,7 @@ XS_EXTERNAL(GRAFT_BOOT) {
     newXS(GRAFT_PACKAGE "::mode", mode, __FILE__);
     newXS(GRAFT_PACKAGE "::set_mode", set_mode, __FILE__);
     newXS(GRAFT_PACKAGE "::live_handles", live_handles, __FILE__);
+    newXS(GRAFT_PACKAGE "::start", start, __FILE__);
     newXS(GRAFT_PACKAGE "::run_signal_handlers", run_signal_handlers, __FILE__);
     newCONSTSUB(gv_stashpv(GRAFT_PACKAGE, GV_ADD), "fingerprint", newSVpv(graft_fingerprint, 0));
     Perl_xs_boot_epilog(aTHX_ ax);

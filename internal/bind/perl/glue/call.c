@@ -156,7 +156,10 @@ static void put_timeout(pTHX_ calling *g) {
     graft_put_timeout(&g->call, timeout && SvOK(timeout) ? (double)SvNV(timeout) : INFINITY);
 }
 
-static bool wants_changes(SV *argument) { return SvROK(argument) && !SvAMAGIC(argument) && !SvREADONLY(SvRV(argument)); }
+static bool wants_changes(pTHX_ const graft_type *t, SV *argument) {
+    if (!SvROK(argument) || SvREADONLY(SvRV(argument))) return false;
+    return (t->kind == GRAFT_POINTER ? t->item : t)->kind != GRAFT_BYTES || !stands_for_scalar(aTHX_ argument);
+}
 
 static inline void put_arguments(pTHX_ calling *g, I32 ax, I32 count) {
     const graft_function *f = g->function;
@@ -164,7 +167,7 @@ static inline void put_arguments(pTHX_ calling *g, I32 ax, I32 count) {
     for (uint32_t i = 0; i < f->parameter_count; i++) {
         const graft_field *p = &f->parameters[i];
         bool spread = f->variadic && i == f->parameter_count - 1;
-        if (p->changeable) graft_put8(&g->call, wants_changes(ST(i)));
+        if (p->changeable) graft_put8(&g->call, wants_changes(aTHX_ p->type, ST(i)));
         if (!(spread ? put_items(aTHX_ g, p->type, ax + (I32)i, ax + count) : put_value(aTHX_ g, p->type, ST(i))))
             croak_sv(complaint(aTHX_ g, "argument", p->name));
         if (f->talks || f->changes) av_push(g->arguments, spread ? newSV(0) : SvROK(ST(i)) ? newRV_inc(SvRV(ST(i))) : newSV(0));

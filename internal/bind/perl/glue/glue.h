@@ -31,6 +31,9 @@ typedef struct {
 /* Returns NULL unless value refers to a handle of this binding's. */
 cell *cell_of(pTHX_ SV *value);
 
+/* Whether value is an object that overloads its conversion to a string or a number. */
+bool stands_for_scalar(pTHX_ SV *value);
+
 /* Returns false with the cause in the call's problem. */
 bool put_value(pTHX_ calling *g, const graft_type *t, SV *value);
 bool put_items(pTHX_ calling *g, const graft_type *t, I32 first, I32 end);

@@ -25,10 +25,17 @@ bool still_as_put(pTHX_ calling *g) {
     return true;
 }
 
+/* SvAMAGIC alone only says that a class may have overloading, and is true of any that has not been asked yet. */
+static bool overloads(pTHX_ SV *value, const char *method) {
+    return SvAMAGIC(value) && gv_fetchmeth_pv(SvSTASH(SvRV(value)), method, -1, 0);
+}
+
+bool stands_for_scalar(pTHX_ SV *value) { return overloads(aTHX_ value, "(\"\"") || overloads(aTHX_ value, "(0+"); }
+
 /* Returns a scalar that is neither undef nor a reference, or NULL. An overloaded object gives its string. */
 static SV *plain(pTHX_ SV *value) {
     if (!SvROK(value)) return SvOK(value) ? value : NULL;
-    if (!SvAMAGIC(value)) return NULL;
+    if (!stands_for_scalar(aTHX_ value)) return NULL;
     SV *text = sv_newmortal();
     sv_copypv_nomg(text, value);
     return text;
@@ -223,7 +230,7 @@ static uint8_t tag_of(pTHX_ SV *value) {
         return !SvIOK(value) ? GRAFT_ANY_FLOAT : SvIsUV(value) ? GRAFT_ANY_UINT : GRAFT_ANY_INT;
     }
     if (SvOBJECT(SvRV(value)) && sv_derived_from(value, "JSON::PP::Boolean")) return GRAFT_ANY_BOOL;
-    if (SvAMAGIC(value)) return GRAFT_ANY_STRING;
+    if (stands_for_scalar(aTHX_ value)) return GRAFT_ANY_STRING;
     return referent(value, SVt_PVAV) ? GRAFT_ANY_LIST : referent(value, SVt_PVHV) ? GRAFT_ANY_MAP : GRAFT_ANY_NIL;
 }
 
@@ -258,7 +265,7 @@ static bool put_fetched(pTHX_ calling *g, const graft_type *t, SV *value) {
         return put_text(aTHX_ g, value);
     case GRAFT_CALLBACK:
         graft_put8(c, true);
-        return referent(value, SVt_PVCV) || SvAMAGIC(value) || expected(aTHX_ g, "a reference to a sub", value);
+        return referent(value, SVt_PVCV) || overloads(aTHX_ value, "(&{}") || expected(aTHX_ g, "a reference to a sub", value);
     case GRAFT_ANY:
         if ((tag = tag_of(aTHX_ value)) == GRAFT_ANY_NIL) return expected(aTHX_ g, "a scalar, an array or a hash", value);
         graft_put8(c, tag);

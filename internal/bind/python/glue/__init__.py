@@ -66,14 +66,15 @@ errors: dict[str, type[GoError]] = {}
 
 
 @functools.lru_cache(maxsize=1024)
-def _class_of(matched: tuple[type[GoError], ...]) -> type[GoError]:
+def _class_of(names: tuple[str, ...]) -> type[GoError]:
+    matched = tuple(errors[name] for name in names)
     if len(matched) < 2:
         return matched[0] if matched else GoError
     return type(matched[0].__name__, matched, {"__module__": matched[0].__module__})
 
 
 def go_error(message: str, go_type: str, matches: Matches) -> GoError:
-    error = _class_of(tuple(errors[name] for name in matches))(message)
+    error = _class_of(tuple(matches))(message)
     error.go_type, error._matches = go_type, matches
     for names, values in matches.values():
         vars(error).update(zip(names, values, strict=True))
@@ -119,6 +120,8 @@ def update(argument: Any, changed: Any) -> None:
     """Give an argument the changes that Go made to its copy."""
     if isinstance(argument, (list, bytearray)):
         argument[:] = changed
+    elif isinstance(argument, memoryview):
+        (argument.cast("B") if argument.c_contiguous else argument)[:] = changed
     elif isinstance(changed, dict):
         argument.clear()
         argument.update(changed)

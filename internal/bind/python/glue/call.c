@@ -133,6 +133,13 @@ static PyObject *get_result(calling *g) {
 static bool is_mutable(const graft_type *t, PyObject *value) {
     if (t->kind == GRAFT_POINTER) t = t->item;
     if (t->kind == GRAFT_STRUCT) return value != Py_None;
+    if (Py_TYPE(value) == &PyMemoryView_Type) {
+        PyObject *read_only = PyObject_GetAttrString(value, "readonly");
+        bool writable = read_only == Py_False;
+        Py_XDECREF(read_only);
+        PyErr_Clear(); /* one that has been released is refused when it is read */
+        return writable;
+    }
     return PyList_Check(value) || PyDict_Check(value) || PyByteArray_Check(value);
 }
 
