@@ -27,14 +27,15 @@ cross:
 
 # The race detector allocates, so tests named Alloc run once more without it.
 unit:
-	@scripts/need.sh cc nginx starlet gunicorn httpbin nats-server promtool optimizely-sdk chromium vegeta
+	@scripts/need.sh cc nginx starlet gunicorn httpbin nats-server promtool memcached memcached-fast server-starter musl redis-server kafka pyjwt optimizely-sdk chromium vegeta
 	@scripts/each-module.sh go test -race ./...
 	go test -run Alloc ./...
 
+# make demo DEMO=-watch goes slowly enough to follow in the dashboard.
 demo: build
 	@scripts/need.sh gunicorn httpbin
 	CGO_ENABLED=0 go build -C examples/httpbin -o ../../bin/httpbin-demo .
-	@bin/httpbin-demo -graft bin/graft
+	@bin/httpbin-demo -graft bin/graft $(DEMO)
 
 # make bench BENCH='-work small -rounds 3'; BENCH=-h lists the flags.
 bench: build

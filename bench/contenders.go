@@ -11,14 +11,16 @@ import (
 
 // A contender is a proxy in one configuration.
 type contender struct {
-	name    string
-	conf    string // its template in conf/, if it has one
-	variant string // tells apart contenders that share a template
-	command func(*setup) []string
-	isGraft bool // it has an admin port, and -perf applies to it
-	shadows bool // its one migration compares replies
-	logs    bool // it writes an access log
-	routes  int  // how many it is sent over NATS, in place of configured ones
+	name     string
+	conf     string // its template in conf/, if it has one
+	variant  string // tells apart contenders that share a template
+	command  func(*setup) []string
+	isGraft  bool // it has an admin port, and -perf applies to it
+	shadows  bool // its one migration compares replies
+	logs     bool // it writes an access log
+	carries  bool // it is sent the work's tokens
+	verifies bool // and checks them
+	routes   int  // how many it is sent over NATS, in place of configured ones
 }
 
 var (
@@ -63,9 +65,10 @@ type setup struct {
 	Clients       int          // busy and idle connections together
 	TLS           *certificate // nil for plain HTTP
 	HTTP2         bool
-	Reconnects    bool   // each connection brings one request
-	AccessLog     string // a file, or "" for none
-	NATS          string // the address of its nats-server, if it has one
+	Reconnects    bool    // each connection brings one request
+	Tokens        *tokens // nil unless it verifies them
+	AccessLog     string  // a file, or "" for none
+	NATS          string  // the address of its nats-server, if it has one
 }
 
 // Scheme is that of the URLs which the contender serves.

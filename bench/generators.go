@@ -57,7 +57,12 @@ func (t *turn) generator(ctx context.Context, seconds int, wrapper []string) *ex
 
 // scriptData fills in conf/wrk.lua.
 func (t *turn) scriptData() map[string]any {
+	var signed *tokens
+	if t.work.tokens > 0 {
+		signed = t.signed
+	}
 	return map[string]any{
+		"Tokens": signed, "Carries": t.contender.carries, "Dir": t.setup.Dir,
 		"ManyHosts": t.work.manyHosts, "HostFormat": hostFormat, "Picks": manyRoutes, "Hosts": max(t.contender.routes, 1),
 	}
 }
@@ -106,5 +111,6 @@ func (t *turn) profiler() []string {
 		return nil
 	}
 	file := filepath.Join(t.resultsDir, t.work.name+"-"+t.contender.name+".perf")
-	return []string{"perf", "record", "-g", "-o", file, "-p", strconv.Itoa(t.proxy.pid), "--"}
+	// A virtual machine often has no hardware counters, and the clock is always there.
+	return []string{"perf", "record", "-e", "cpu-clock", "-g", "-o", file, "-p", strconv.Itoa(t.proxy.pid), "--"}
 }

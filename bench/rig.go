@@ -22,6 +22,7 @@ type rig struct {
 	dir               string
 	certificate       *certificate
 	origin            *origin
+	signed            *tokens // the latest
 }
 
 // A round holds one sample of each contender, by name.

@@ -104,6 +104,14 @@ func (t *turn) prepare() error {
 	if w.tls {
 		s.TLS, t.client = t.certificate, t.certificate.client(s.HTTP2)
 	}
+	if w.tokens > 0 {
+		if _, err = t.tokens(w.tokens); err != nil {
+			return err
+		}
+	}
+	if c.verifies {
+		s.Tokens, t.client = t.signed, bearer(t.signed.spare).client()
+	}
 	if c.logs {
 		s.AccessLog = filepath.Join(s.Dir, "access.log")
 	}
@@ -125,6 +133,11 @@ func (t *turn) get(ctx context.Context, host, path string) (string, error) {
 
 // checkJob makes sure that the contender does the same job as the others.
 func (t *turn) checkJob(ctx context.Context) error {
+	if t.contender.verifies {
+		if err := t.checkVerifies(ctx); err != nil {
+			return err
+		}
+	}
 	host := t.setup.Listen
 	if t.work.manyHosts {
 		host = routeHost(0)

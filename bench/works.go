@@ -16,6 +16,7 @@ type work struct {
 	streams     int    // requests in flight on each connection, which makes it HTTP/2
 	tls         bool   // between the client and the proxy
 	reconnects  bool   // the client asks for each connection to be closed after one reply
+	tokens      int    // how many different ones the requests carry
 	manyHosts   bool   // requests are spread over the hosts that the contender has registered
 
 	rounds, seconds int // chosen so that all the works together take under 8 minutes
@@ -81,6 +82,21 @@ var works = []work{
 			loadedWithin(10, graftRoutes), memoryAddedAtMost(150, graftRoutes, graft),
 			onAverage(cpuAtMost(1.05, graftRoutes, graftOneRoute)), onAverage(cpuBeside(graftRoutes, graft)), noFailures(graftRoutes),
 		},
+	},
+	{
+		// The plain routes are sent no token, so its 550 bytes count against the route that checks it.
+		name: "token", title: "1,000 RS256 tokens that were seen before, small replies, 64 connections",
+		path: "/small", busy: 64, tokens: seenTokens, rounds: 5, seconds: 1,
+		contenders: []contender{graftJWT, graft, haproxy, graftCarrying}, columns: costColumns,
+		targets: []target{
+			cpuAtMost(1.15, graftJWT, graft), cpuAtMost(1.15, graftJWT, haproxy), cpuBeside(graftJWT, graftCarrying), noFailures(graftJWT),
+		},
+	},
+	{
+		name: "unseen", title: "A new RS256 token in each request, small replies, 64 connections",
+		path: "/small", busy: 64, tokens: unseenTokens, rounds: 5, seconds: 1,
+		contenders: []contender{graftJWT, haproxyJWT}, columns: costColumns,
+		targets: []target{cpuBeside(graftJWT, haproxyJWT), noFailures(graftJWT), noFailures(haproxyJWT)},
 	},
 	{
 		name: "tls", title: "HTTP/1.1 over TLS 1.3, small replies, 64 connections",

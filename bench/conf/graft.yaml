@@ -14,5 +14,10 @@ log: {access: {{.AccessLog}}}
 upstreams:
   origin: [http://{{.Origin.Legacy}}]
 
+{{with .Tokens -}}
+auth:
+  users: {key_file: {{.Key}}, issuer: "https://id.example.com", audience: shop, forward: {sub: X-User}}
+
+{{end -}}
 routes:
-  - {path: /, to: origin}
+  - {path: /, to: origin{{if .Tokens}}, auth: users, require: {scope: "orders:read"}{{end}}}

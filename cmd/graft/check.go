@@ -22,6 +22,9 @@ func checkCommand() *cobra.Command {
 			if len(c.Routes) == 0 {
 				cmd.PrintErrln("warning: there are no routes, so every request gets 404")
 			}
+			for _, opening := range c.Openings() {
+				cmd.PrintErrln("warning:", opening)
+			}
 			fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s, %s\n", file,
 				count(len(c.Upstreams), "upstream"), count(len(c.Routes), "route"), count(len(c.Migrations), "migration"))
 			return nil

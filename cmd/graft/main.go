@@ -30,7 +30,7 @@ func run() int {
   graft diffs all`,
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(serveCommand(), checkCommand(), statusCommand(), diffsCommand(), acceptCommand(), replayCommand(), moveCommand(), rollbackCommand(), historyCommand())
+	root.AddCommand(serveCommand(), checkCommand(), statusCommand(), diffsCommand(), acceptCommand(), replayCommand(), moveCommand(), rollbackCommand(), lockoutsCommand(), historyCommand())
 	root.AddCommand(bindCommand(), flagsCommand(), rampCommand(), reportCommand())
 	began := false
 	for commands := slices.Clone(root.Commands()); len(commands) > 0; commands = commands[1:] {

@@ -80,7 +80,7 @@ migrations: {m: {to: port}}
 }
 
 func startConfigured(t *testing.T, base, more string, env ...string) *running {
-	r := &running{t: t, dir: t.TempDir(), ended: make(chan struct{}), http: &http.Client{Timeout: patience, Transport: new(http.Transport)}}
+	r := &running{t: t, dir: t.TempDir(), http: &http.Client{Timeout: patience, Transport: new(http.Transport)}}
 	r.commands.Data = r.path("data")
 	r.base = base
 	r.configure("data: data\n" + more)
@@ -88,7 +88,14 @@ func startConfigured(t *testing.T, base, more string, env ...string) *running {
 	r.binary, err = exec.LookPath("graft")
 	must(t, err)
 	r.install(r.binary)
+	r.launch(env...)
+	return r
+}
 
+// launch starts the command, when no process of it is running.
+func (r *running) launch(env ...string) {
+	t, ended := r.t, make(chan struct{})
+	r.ended, r.loggedAtSignal = ended, 0
 	log, err := os.Create(r.path("log"))
 	must(t, err)
 	defer log.Close()
@@ -100,22 +107,22 @@ func startConfigured(t *testing.T, base, more string, env ...string) *running {
 	r.first.Dir, r.first.Stdout, r.first.Stderr = r.dir, output, log
 	r.first.Env, r.first.SysProcAttr = append(env, "PATH="+r.dir, "GORACE=atexit_sleep_ms=0 halt_on_error=1"), &syscall.SysProcAttr{Setpgid: true}
 	must(t, r.first.Start())
+	first := r.first
 	go func() {
-		defer close(r.ended)
+		defer close(ended)
 		defer alive.Close()
 		_, _ = io.Copy(io.Discard, alive)
 	}()
 	t.Cleanup(func() {
-		_ = syscall.Kill(-r.first.Process.Pid, syscall.SIGKILL) // the id is still ours, since it has not been waited for
-		_ = r.first.Wait()
-		<-r.ended
+		_ = syscall.Kill(-first.Process.Pid, syscall.SIGKILL) // the id is still ours, since it has not been waited for
+		_ = first.Wait()
+		<-ended
 		if log := r.read("log"); t.Failed() || strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
 			t.Error("the log:\n", log)
 		}
 	})
 	found := r.await(`serving listen=(\S+) admin=(\S+)`)
 	r.pid, r.listen, r.admin = r.first.Process.Pid, strings.Split(found[1], ","), found[2]
-	return r
 }
 
 func (r *running) path(name string) string { return filepath.Join(r.dir, name) }
