@@ -49,8 +49,7 @@ func (p *Provider) session(host []byte, from Place, credential []byte, asker Ask
 	// The answer may depend on the host. Neither that nor a name has a space.
 	var room [512]byte
 	key := append(append(append(append(append(room[:0], host...), ' '), from.Name...), ' '), credential...)
-	id := p.cache.get(key)
-	if id != nil && p.service.now().UnixMilli() < id.expires && !p.service.revoked.has(id) {
+	if id := p.cachedSession(key); id != nil {
 		return id, nil
 	}
 
@@ -77,10 +76,19 @@ func (p *Provider) session(host []byte, from Place, credential []byte, asker Ask
 		a.mu.Unlock()
 		close(q.answered)
 	}()
-	if q.id, q.refusal = p.ask(from, credential, asker); q.id != nil {
+	if id := p.cachedSession(key); id != nil { // another question has just been answered
+		q.id, q.refusal = id, nil
+	} else if q.id, q.refusal = p.ask(from, credential, asker); q.id != nil {
 		p.cache.put(key, q.id)
 	}
 	return q.id, q.refusal
+}
+
+func (p *Provider) cachedSession(key []byte) *Identity {
+	if id := p.cache.get(key); id != nil && p.service.now().UnixMilli() < id.expires && !p.service.revoked.has(id) {
+		return id
+	}
+	return nil
 }
 
 // ask puts one question. A refusal is not cached, since the same cookie may be logged in a moment later.

@@ -47,7 +47,7 @@ func TestAsk(t *testing.T) {
 	}
 	group.Wait()
 	before := asked.Load()
-	if status("ann") != 200 || asked.Load() != before || before > 2 {
+	if status("ann") != 200 || asked.Load() != before || before != 1 {
 		t.Errorf("one session was asked about %d times", asked.Load())
 	}
 	if r.pass(time.Hour); status("ann") != 200 || asked.Load() != before+1 {

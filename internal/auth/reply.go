@@ -2,6 +2,7 @@ package auth
 
 import (
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"net/http"
@@ -22,6 +23,24 @@ type Reply struct {
 	Body []byte
 	// Partial means that the body was wanted and could not be read whole.
 	Partial bool
+}
+
+// SetBody takes the body as it was sent. Some applications use gzip even when they are not offered it.
+func (r *Reply) SetBody(content []byte, whole bool) error {
+	r.Body, r.Partial = content, !whole
+	coding := r.Header.Get("Content-Encoding")
+	if len(coding) == 0 || message.EqualFold(coding, "identity") {
+		return nil
+	}
+	plain, err := gzip.NewReader(bytes.NewReader(content))
+	if err == nil {
+		r.Body, err = readDocument(plain)
+	}
+	if err != nil {
+		r.Partial = true
+		return fmt.Errorf("the reply to a login is coded as %.20q, and cannot be read: %w", coding, err)
+	}
+	return nil
 }
 
 // Pattern is how a reply shows that a login failed, or succeeded. All its parts must hold.

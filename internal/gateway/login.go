@@ -91,8 +91,10 @@ func (x *exchange) judgeLogin(failure *upstream.Failure) *upstream.Failure {
 		if errors.As(err, &failure) {
 			failure = x.noted(failure)
 		}
-		c.held, reply.Body = content, content
-		reply.Partial = !whole || x.request.IsHead() || reply.Header.Get("Content-Encoding") != nil
+		c.held = content
+		if err := reply.SetBody(content, whole && !x.request.IsHead()); err != nil {
+			x.gateway.keepers.trouble.note(err)
+		}
 	}
 	outcome := limit.Undecided
 	if failure == nil {
