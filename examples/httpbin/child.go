@@ -72,9 +72,9 @@ func (c *child) stop(err error) error {
 	return err
 }
 
-// waitFor polls until done is true or fails, for at most a minute.
+// waitFor polls until done is true or fails, for at most two minutes.
 func waitFor(ctx context.Context, what string, done func() (bool, error)) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	for {
 		if ok, err := done(); ok || err != nil {

@@ -8,10 +8,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"text/template"
+	"time"
 )
 
 //go:embed graft.yaml.tmpl
@@ -23,7 +25,8 @@ var configTemplate = template.Must(template.New("graft.yaml").Parse(configSource
 type settings struct {
 	Listen, Admin, Python, Go string
 	Workers                   int
-	MoveUUID                  bool
+	MoveUUID, Auto            bool
+	Dwell                     time.Duration
 }
 
 // graft is a running gateway, driven as a user would: by its file and its commands.
@@ -73,15 +76,23 @@ func (g *graft) reload() error {
 	if err := g.writeConfig(); err != nil {
 		return err
 	}
-	section := ""
+	// A new line is shown beneath the keys that hold it.
+	var section, key string
 	for _, line := range g.config {
-		if !strings.HasPrefix(line, " ") {
+		if !strings.HasPrefix(line, "    ") {
+			key = ""
+		}
+		switch {
+		case len(old) == 0 || line != old[0]:
+			fmt.Printf("%s%s  + %s\n", section, key, line)
+			section, key = "", ""
+			continue
+		case !strings.HasPrefix(line, " "):
 			section = "    " + line + "\n"
+		case strings.HasSuffix(line, ":"):
+			key = "    " + line + "\n"
 		}
-		if !slices.Contains(old, line) {
-			fmt.Printf("%s  + %s\n", section, line)
-			section = ""
-		}
+		old = old[1:]
 	}
 	return g.server.cmd.Process.Signal(syscall.SIGHUP)
 }
@@ -104,9 +115,44 @@ func (g *graft) show(ctx context.Context, args ...string) error {
 	return nil
 }
 
+// read decodes what a command prints with --json.
+func (g *graft) read(ctx context.Context, result any, args ...string) error {
+	out, err := g.command(ctx, append(args, "--json")...).Output()
+	if err == nil {
+		err = json.Unmarshal(out, result)
+	}
+	if err != nil {
+		return fmt.Errorf("graft %s --json: %w", strings.Join(args, " "), err)
+	}
+	return nil
+}
+
+// change is one entry of `graft history --json`.
+type change struct{ Stage, By string }
+
+func (g *graft) history(ctx context.Context, name string) ([]change, error) {
+	var history struct{ Changes []change }
+	err := g.read(ctx, &history, "history", name)
+	return history.Changes, err
+}
+
+// link returns the dashboard's link, which graft logs once it is serving.
+func (g *graft) link(ctx context.Context) (link string, err error) {
+	pattern := regexp.MustCompile(`dashboard link=(\S+)\n`)
+	err = waitFor(ctx, "the dashboard's link", func() (bool, error) {
+		log, err := os.ReadFile(g.server.log)
+		if found := pattern.FindSubmatch(log); found != nil {
+			link = string(found[1])
+		}
+		return link != "", err
+	})
+	return link, err
+}
+
 // migration is one entry of `graft status --json`.
 type migration struct {
-	Name                           string
+	Name, Stage, Reason            string
+	Held                           bool
 	Eligible, Compared, Mismatched int
 	Skipped                        map[string]int
 	Endpoints                      []endpoint
@@ -129,13 +175,9 @@ func (m migration) settled() bool {
 // await returns the status of the named migration, once it has one that is ok.
 func (g *graft) await(ctx context.Context, name string, ok func(migration) bool) (found migration, err error) {
 	err = waitFor(ctx, "the comparisons of "+name, func() (bool, error) {
-		out, err := g.command(ctx, "status", "--json").Output()
 		var status struct{ Migrations []migration }
-		if err == nil {
-			err = json.Unmarshal(out, &status)
-		}
-		if err != nil {
-			return false, fmt.Errorf("graft status --json: %w", err)
+		if err := g.read(ctx, &status, "status"); err != nil {
+			return false, err
 		}
 		i := slices.IndexFunc(status.Migrations, func(m migration) bool { return m.Name == name })
 		if i < 0 {
