@@ -55,6 +55,9 @@ func openChannel(memory, bell int, crowd *crowd) (*channel, error) {
 }
 
 func (ch *channel) close() {
+	if ch.header != nil {
+		ch.header.sidecarAsleep.Store(0) // a host that has closed its descriptors must not ring whatever has the bell's number now
+	}
 	_ = ch.bell.Close()
 	_ = syscall.Close(ch.file)
 	_ = syscall.Munmap(ch.memory)

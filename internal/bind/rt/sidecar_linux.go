@@ -9,7 +9,9 @@ import (
 	"os/signal"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 // A sidecar that a host starts inherits these, and holds a lock on the second for as long as it lives.
@@ -24,11 +26,17 @@ const (
 	maxChannels       = 1 << 16
 )
 
+const (
+	closePatience = 100 * time.Millisecond // for channels to close, since a function may never return
+	acceptPause   = 10 * time.Millisecond  // when there are no descriptors to spare
+)
+
 // sidecar serves hosts in other processes. A host opens a channel for each call that it makes at once, by sending a hello
 // through a door with three descriptors: a socket whose closing tells of death, shared memory, and a bell.
 type sidecar struct {
 	library *Library
 	crowd   crowd
+	serving atomic.Int64 // channels that are not yet closed
 
 	mu       sync.Mutex
 	hosts    map[uint64]*host
@@ -52,12 +60,17 @@ func (l *Library) Main() {
 
 	s := &sidecar{library: l, hosts: map[uint64]*host{}}
 	s.crowd.init()
+	// Go would end at a write to a broken stderr, whose reader may be a script that started the host long ago.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	var err error
 	switch {
 	case *inherited:
 		syscall.CloseOnExec(doorDescriptor)
 		syscall.CloseOnExec(lockDescriptor)
 		err = s.serveDoor(doorDescriptor) // which ends with the last host
+		for began := time.Now(); s.serving.Load() > 0 && time.Since(began) < closePatience; {
+			time.Sleep(time.Millisecond)
+		}
 	case *folder != "" && flags.NArg() == 0:
 		err = s.listen(filepath.Join(*folder, l.Name+".sock"), *group)
 	default:
@@ -89,9 +102,10 @@ func (s *sidecar) listen(path string, group bool) error {
 		return fmt.Errorf("another sidecar is serving %s", path)
 	case errors.Is(err, syscall.EINVAL):
 		return fmt.Errorf("%s is longer than the 107 bytes that a socket's path may have", path)
-	}
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == os.ModeSocket {
-		_ = os.Remove(path) // left by a sidecar that was killed
+	case errors.Is(err, syscall.ECONNREFUSED):
+		if info, err := os.Lstat(path); err == nil && info.Mode().Type() == os.ModeSocket {
+			_ = os.Remove(path) // left by a sidecar that was killed
+		}
 	}
 	mode := os.FileMode(0o600)
 	if group {
@@ -107,22 +121,20 @@ func (s *sidecar) listen(path string, group bool) error {
 	if err := errors.Join(os.Chmod(path, mode), syscall.Listen(descriptor, 4096)); err != nil {
 		return err
 	}
-	listener, raw := polled(descriptor)
-	defer listener.Close()
-	go func() {
-		_ = raw.Read(func(descriptor uintptr) bool {
-			for {
-				door, _, err := syscall.Accept4(int(descriptor), syscall.SOCK_CLOEXEC)
-				if err != nil {
-					return false
-				}
-				go func() { _ = s.serveDoor(door) }()
-			}
-		})
-	}()
+	go s.accept(descriptor)
 	fmt.Fprintf(os.Stderr, "%s-sidecar: serving %s\n", s.library.Name, path)
 	<-stops
 	return nil
+}
+
+func (s *sidecar) accept(listener int) {
+	for {
+		if door, _, err := syscall.Accept4(listener, syscall.SOCK_CLOEXEC); err == nil {
+			go func() { _ = s.serveDoor(door) }()
+		} else {
+			time.Sleep(acceptPause)
+		}
+	}
 }
 
 func (s *sidecar) serveDoor(descriptor int) error {
@@ -170,7 +182,9 @@ func (s *sidecar) serveChannel(hello []byte, socketDescriptor, memory, bellDescr
 	}
 	defer s.dismiss(h)
 	ch.header.handles.Store(uint32(h.live.Load()))
+	s.serving.Add(1)
 	go func() {
+		defer s.serving.Add(-1)
 		// A function that ends the goroutine leaves no reply, so the host has to be told as of a death.
 		defer socket.Close()
 		defer ch.close()

@@ -47,12 +47,16 @@ int __wrap_setenv(const char *name, const char *value, int replace) { return (vo
 int __wrap_unsetenv(const char *name) { return (void)name, 0; }
 int __wrap_clearenv(void) { return 0; }
 
-/* A runtime that misses one SIGURG never preempts that thread again, so another runtime must not take it even for a moment. */
+/* A runtime that misses one SIGURG never preempts that thread again, so another runtime must not take it even for a moment.
+ * Nor is Go told of the relay: while it starts it would pass the signal back there, for ever. */
 int __wrap_sigaction(int number, const struct sigaction *action, struct sigaction *old) {
-    if (number != SIGURG || !action) return __real_sigaction(number, action, old);
-    if (preempts_with) preempts_with(action->sa_sigaction);
-    preempts_with = NULL;
-    return __real_sigaction(number, NULL, old);
+    if (number != SIGURG) return __real_sigaction(number, action, old);
+    if (action && preempts_with) {
+        preempts_with(action->sa_sigaction);
+        preempts_with = NULL;
+    }
+    if (old) *old = (struct sigaction){.sa_handler = SIG_DFL};
+    return 0;
 }
 
 static void start(char **block, void (*given)(graft_handler)) {

@@ -65,7 +65,7 @@ static bool reach(struct graft_channel *ch, size_t size, bool grow) {
     struct stat info;
     if (size > ch->used) ch->used = size;
     if (size <= ch->size) return true;
-    if (fstat(ch->memory.number, &info)) return false;
+    if (!graft_still_open(&ch->memory) || fstat(ch->memory.number, &info)) return false;
     size_t length = (size_t)info.st_size;
     if (length < size && (!grow || ftruncate(ch->memory.number, (off_t)(length = size + size / 4)))) return false;
     void *memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, ch->memory.number, 0);
@@ -81,7 +81,7 @@ static bool open_once(graft_call *c, struct graft_channel *ch, graft_greeting *g
     int ends[2] = {-1, -1};
     bool made = !socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) && graft_keep(&ch->socket, ends[0]) &&
                 graft_keep(&ch->memory, graft_nameless_file("graft-channel")) &&
-                graft_keep(&ch->bell, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) && reach(ch, FIRST_SIZE, true);
+                graft_keep_high(&ch->bell, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) && reach(ch, FIRST_SIZE, true);
     if (!made && c) graft_break(c, "cannot make a channel to the sidecar: %s", strerror(errno));
     *g = (graft_greeting){ch->socket.number, {ends[1], ch->memory.number, ch->bell.number}, owner, !c, false};
     open_count += ch->open = made && graft_greet(c, g);
@@ -90,17 +90,30 @@ static bool open_once(graft_call *c, struct graft_channel *ch, graft_greeting *g
     return ch->open;
 }
 
+/* A handler that jumped out, as Perl's may, would keep the lock for good. Signals with none can still end the host. */
+static void hold_off_handlers(sigset_t *before) {
+    sigset_t handled;
+    struct sigaction now;
+    sigemptyset(&handled);
+    for (int number = 1; number < NSIG; number++)
+        if (!sigaction(number, NULL, &now) && now.sa_handler != SIG_DFL && now.sa_handler != SIG_IGN) sigaddset(&handled, number);
+    pthread_sigmask(SIG_BLOCK, &handled, before);
+}
+
 static bool open_channel(graft_call *c, struct graft_channel *ch) {
     graft_greeting g = {.hung_up = true};
+    sigset_t before;
+    hold_off_handlers(&before);
     graft_lock();
     for (int tries = 0; tries < MAX_TRIES && g.hung_up; tries++)
         if (open_once(c, ch, &g)) owner = g.owner;
     graft_unlock();
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return ch->open;
 }
 
-static bool hung_up(const struct graft_channel *ch) {
-    return poll(&(struct pollfd){.fd = ch->socket.number, .events = POLLIN}, 1, 0) > 0;
+static bool hung_up(struct graft_channel *ch) {
+    return !graft_still_open(&ch->socket) || poll(&(struct pollfd){.fd = ch->socket.number, .events = POLLIN}, 1, 0) > 0;
 }
 
 /* A call that a signal handler jumped out of leaves its channel in use until the sidecar has answered. */
@@ -171,7 +184,7 @@ static bool spin(struct graft_channel *ch) {
     return false;
 }
 
-/* Returns false if the sidecar has died. */
+/* Returns false if the sidecar has died, or the host has closed the channel. */
 static bool await_reply(struct graft_channel *ch) {
     if (spin(ch)) return true;
     struct header *h = ch->header;
@@ -222,15 +235,16 @@ static bool try_exchange(graft_call *c) {
     c->holding = true;
     if (!ch->open && !open_channel(c, ch)) return false;
     bool sent = send_request(ch, c);
-    if (sent && !await_reply(ch)) {
-        bool unseen = ch->header->state == REQUEST;
+    if (sent ? !await_reply(ch) : !ch->memory.kept) {
+        /* The rest of a talk belongs to a function that has begun. */
+        bool unseen = (!sent || ch->header->state == REQUEST) && (c->frame.op < GRAFT_OP_RELEASE || c->frame.op == GRAFT_OP_COUNT);
         graft_lock();
         shut(ch);
         graft_unlock();
         graft_channel_done(c);
         shut_the_dead();
         graft_break(c, "the sidecar ended during the call, which %s", unseen ? "did not run" : "may have run");
-        return unseen && (c->frame.op < GRAFT_OP_RELEASE || c->frame.op == GRAFT_OP_COUNT);
+        return unseen;
     }
     if (!sent || !take_reply(ch, c)) graft_break(c, "the memory that is shared with the sidecar: %s", strerror(errno));
     return false;

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* Above the standard three, and the few that supervisors hand down or scripts name. */
-enum { LOWEST = 10 };
+enum { LOWEST = 10, HIGH = 200 };
 
 bool graft_keep(graft_descriptor *d, int number) {
     struct stat info;
@@ -22,6 +22,12 @@ bool graft_keep(graft_descriptor *d, int number) {
     if (number < 0 || fstat(number, &info)) return d->kept = false;
     *d = (graft_descriptor){true, number, info.st_dev, info.st_ino};
     return true;
+}
+
+bool graft_keep_high(graft_descriptor *d, int number) {
+    int high = number < 0 || number >= HIGH ? -1 : fcntl(number, F_DUPFD_CLOEXEC, HIGH);
+    if (high >= 0) close(number);
+    return graft_keep(d, high < 0 ? number : high);
 }
 
 static bool same(const graft_descriptor *d, const struct stat *info) {

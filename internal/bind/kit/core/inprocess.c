@@ -17,7 +17,10 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
+
+enum { ENDING_NS = 250000000 };
 
 void (*_Atomic graft_enter)(graft_frame *);
 
@@ -38,41 +41,56 @@ void graft_inprocess_import(void) { graft_find(&original, "-go.so"); }
 
 bool graft_may_load(void) { return !unsafe; }
 
-static bool is_go_thread(int tasks, const char *id) {
-    char path[64], name[32];
-    snprintf(path, sizeof path, "%.20s/comm", id);
+/* Returns false for a thread that is Go's, or has ended. */
+static bool is_hosts(int tasks, const char *id, bool *asleep) {
+    char path[64], text[64] = "";
+    snprintf(path, sizeof path, "%.20s/stat", id);
     int file = openat(tasks, path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) return errno == ENOENT; /* it has ended */
-    ssize_t length = read(file, name, sizeof name);
-    bool ended = length < 0 && errno == ESRCH;
+    if (file < 0) return errno != ENOENT && errno != ESRCH;
+    bool ended = read(file, text, sizeof text - 1) < 0 && errno == ESRCH;
     close(file);
-    return ended || (length == sizeof GRAFT_THREAD_NAME && !memcmp(name, GRAFT_THREAD_NAME "\n", (size_t)length));
+    *asleep = strstr(text, ") S ");
+    return !ended && !strstr(text, " (" GRAFT_THREAD_NAME ") ");
 }
 
-/* Another thread of the host's may hold the dynamic loader's lock at a fork, and the child would wait for it for ever. */
-static bool host_has_threads(void) {
-    extern char __libc_single_threaded __attribute__((weak, visibility("default")));
-    if (&__libc_single_threaded && __libc_single_threaded) return false;
-    int tasks = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC), own = 0;
-    if (tasks < 0) return true;
+/* Returns the oldest of the host's other threads, 0 if there is none, or -1 if that cannot be told. */
+static long other_thread(bool *asleep) {
+    int tasks = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (tasks < 0) return -1;
+    long self = syscall(SYS_gettid), found = 0;
     _Alignas(8) char entries[2048];
-    for (long length; own < 2 && (length = syscall(SYS_getdents64, tasks, entries, sizeof entries)) > 0;) {
+    for (long length; !found && (length = syscall(SYS_getdents64, tasks, entries, sizeof entries)) > 0;) {
         struct entry { uint64_t inode, next; uint16_t size; uint8_t type; char name[]; } *e;
-        for (long at = 0; own < 2 && at < length; at += e->size) {
+        for (long at = 0; !found && at < length; at += e->size) {
             e = (struct entry *)(entries + at);
-            own += e->name[0] != '.' && !is_go_thread(tasks, e->name);
+            long id = atol(e->name);
+            if (id && id != self && is_hosts(tasks, e->name, asleep)) found = id;
         }
     }
     close(tasks);
-    return own != 1;
+    return found;
+}
+
+/* Another thread of the host's may hold the dynamic loader's lock at a fork, and the child would wait for it for ever.
+ * gunicorn joins its thread before each fork, but Python's join returns before the thread has ended. So a running thread is
+ * given a moment. Once one has outlasted that, the host is taken to have threads that compute, and is not delayed again. */
+static bool host_has_threads(void) {
+    extern char __libc_single_threaded __attribute__((weak, visibility("default")));
+    static bool outlasted;
+    if (&__libc_single_threaded && __libc_single_threaded) return false;
+    for (int64_t deadline = graft_now() + ENDING_NS;; nanosleep(&(struct timespec){0, 200000}, NULL)) {
+        bool asleep = false;
+        long other = other_thread(&asleep);
+        if (other <= 0 || asleep || outlasted || (outlasted = graft_now() > deadline)) return other;
+    }
 }
 
 static bool new_copy(graft_descriptor *d) {
     return graft_keep(d, memfd_create(graft_name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
 }
 
-void graft_inprocess_before_fork(void) {
-    forking_with_threads = !unsafe && host_has_threads();
+void graft_inprocess_before_fork(bool may_be_wanted) {
+    forking_with_threads = may_be_wanted && !unsafe && host_has_threads();
     if (!live) return;
     if (!graft_still_open(&spare)) new_copy(&spare);
     live->before_fork();

@@ -37,7 +37,7 @@ static void before_fork(void) {
     consider();
     if (mode == SIDECAR) graft_share_sidecar();
     graft_channels_before_fork();
-    graft_inprocess_before_fork();
+    graft_inprocess_before_fork(!used || mode == INPROCESS);
     errno = saved;
 }
 

@@ -30,6 +30,8 @@ typedef struct {
 
 /* Takes number, which may be -1 for a failure. It is moved clear of 0 to 2, which daemons also replace. */
 bool graft_keep(graft_descriptor *d, int number);
+/* The same, for one that is written to unchecked. It is moved to where a host that has closed it is slow to reuse its number. */
+bool graft_keep_high(graft_descriptor *d, int number);
 bool graft_still_open(graft_descriptor *d);
 void graft_close(graft_descriptor *d);
 /* Returns a new file that has no name, or -1. */
@@ -52,7 +54,7 @@ void graft_inprocess_import(void);
 /* After GRAFT_UNLOADABLE the reply says why. */
 enum graft_loading graft_load(graft_call *c);
 bool graft_may_load(void);
-void graft_inprocess_before_fork(void);
+void graft_inprocess_before_fork(bool may_be_wanted);
 void graft_inprocess_after_fork(bool child);
 
 /* signals.c. The first binding to load Go does this for all. Its layout is fixed for good. */
@@ -63,13 +65,17 @@ struct graft_signals {
 };
 const struct graft_signals *graft_signals(void);
 void graft_signals_in_child(void);
+void graft_before_dlsym(void);
 
 /* redirect.c */
 typedef struct {
     const char *name;
     void (*to)(void);
 } graft_redirection;
-void graft_redirect(const graft_redirection *list, size_t count);
+/* The list ends with a NULL name. Returns false if nothing has been loaded since the last time. */
+bool graft_redirect(const graft_redirection *list);
+/* Calls graft_before_dlsym, and then becomes dlsym. */
+void graft_watched_dlsym(void);
 
 /* sidecar.c */
 void graft_sidecar_import(void);

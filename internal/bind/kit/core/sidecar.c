@@ -43,7 +43,7 @@ static bool open_door(void) {
 }
 
 void graft_share_sidecar(void) {
-    const char *folder = getenv("GRAFT_SIDECAR");
+    const char *folder = secure_getenv("GRAFT_SIDECAR");
     shared = true;
     if (!service && folder && *folder) service = strdup(folder);
     if (!service) open_door();

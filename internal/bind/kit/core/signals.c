@@ -25,10 +25,12 @@ struct graft_process graft_process_1;
 enum { MAX_RUNTIMES = 64, HANDLER_STACK = 8 << 20 };
 
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool starting; /* a runtime, whose handlers are not all known yet */
 static pid_t process; /* 0 unless Go has been loaded in it */
 static struct sigaction hosts[NSIG];
 static graft_handler runtimes[MAX_RUNTIMES]; /* each Go runtime has one handler for all signals */
 static atomic_int runtime_count;
+static graft_handler screened[NSIG]; /* Go's handler for a fault, behind screen */
 
 /* A signal that is on its way from one of Go's threads to the main one. */
 static struct {
@@ -37,13 +39,14 @@ static struct {
 } passed[NSIG];
 
 static void relay(int number, siginfo_t *info, void *context);
+static void screen(int number, siginfo_t *info, void *context);
 
 static bool is_function(graft_handler h) { return (uintptr_t)h != (uintptr_t)SIG_DFL && (uintptr_t)h != (uintptr_t)SIG_IGN; }
 
 static bool is_gos(graft_handler h) {
     for (int i = 0; i < runtime_count; i++)
         if (runtimes[i] == h) return true;
-    return false;
+    return h == screen;
 }
 
 /* Go handles these first, and passes on those that it did not cause. SIGURG is the relay's to share out. */
@@ -67,11 +70,14 @@ static void run(int number, siginfo_t *info, void *context) {
     if (is_function(handler)) {
         if (hosts[number].sa_flags & SA_RESETHAND) hosts[number].sa_handler = SIG_DFL;
         if (!defer || is_fault(number) || !defer(number, (void (*)(void))handler)) handler(number, info, context);
-    } else if (number != SIGURG && ((uintptr_t)handler == (uintptr_t)SIG_DFL || (is_fault(number) && info->si_code > 0))) {
+    } else if (number != SIGURG && number != SIGCHLD && ((uintptr_t)handler == (uintptr_t)SIG_DFL || (is_fault(number) && info->si_code > 0))) {
         sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
         raise(number);
     }
 }
+
+/* Go takes a fault that was raised, and not caused, for a crash of its own. Crash reporters end by raising theirs again. */
+static void screen(int number, siginfo_t *info, void *context) { (info->si_code > 0 ? screened[number] : relay)(number, info, context); }
 
 static void relay(int number, siginfo_t *info, void *context) {
     int saved = errno;
@@ -92,11 +98,20 @@ static void relay(int number, siginfo_t *info, void *context) {
     errno = saved;
 }
 
+/* Go's threads unblock SIGCHLD, and would drop the one that a host has blocked in order to wait for it. */
+static bool awaited(int number) {
+    sigset_t blocked;
+    return number == SIGCHLD && hosts[number].sa_handler == SIG_DFL && !pthread_sigmask(SIG_BLOCK, NULL, &blocked) &&
+           sigismember(&blocked, number);
+}
+
 static int install(int number) {
     struct sigaction action = hosts[number];
     if (go_needs(number)) {
         sigfillset(&action.sa_mask);
         action.sa_flags = SA_RESTART;
+    } else if (awaited(number)) {
+        action.sa_flags |= SA_RESTART;
     } else if (!is_function(action.sa_sigaction)) {
         return sigaction(number, &action, NULL);
     }
@@ -145,22 +160,50 @@ static void make_room_for_handlers(void) {
     if (stack.ss_sp != MAP_FAILED) sigaltstack(&stack, NULL);
 }
 
+/* Takes into the table what was set without redirection. */
+static void adopt(int number) {
+    struct sigaction now;
+    if (sigaction(number, NULL, &now) || now.sa_sigaction == relay || is_gos(now.sa_sigaction)) return;
+    hosts[number] = now;
+    if (go_needs(number) || awaited(number) || is_function(now.sa_sigaction)) install(number);
+}
+
+static void replace(int number, graft_handler wanted, graft_handler if_present) {
+    struct sigaction now;
+    if (sigaction(number, NULL, &now) || now.sa_sigaction != if_present) return;
+    now.sa_sigaction = wanted;
+    sigaction(number, &now, NULL);
+}
+
+static const int screened_faults[] = {SIGSEGV, SIGBUS, SIGFPE};
+enum { SCREENED_COUNT = sizeof screened_faults / sizeof *screened_faults };
+
+static const graft_redirection redirections[] = {
+    {"sigaction", (void (*)(void))redirected_sigaction},
+    {"signal", (void (*)(void))redirected_signal},
+    {"__sysv_signal", (void (*)(void))redirected_sysv},
+    {"dlsym", graft_watched_dlsym},
+    {0},
+};
+
+/* An interpreter looks up a module's entry as soon as it has loaded it, and so before that can set a handler. */
+__attribute__((used)) void graft_before_dlsym(void) {
+    int saved = errno;
+    if (process && !starting && graft_redirect(redirections))
+        for (int number = 1; number < NSIG; number++)
+            if (!go_needs(number) && !is_fault(number)) adopt(number); /* those might be another Go library's */
+    errno = saved;
+}
+
 static void before_loading(void) {
-    static const graft_redirection redirections[] = {
-        {"sigaction", (void (*)(void))redirected_sigaction},
-        {"signal", (void (*)(void))redirected_signal},
-        {"__sysv_signal", (void (*)(void))redirected_sysv},
-    };
     pthread_mutex_lock(&loading);
+    starting = true;
     process = getpid();
-    graft_redirect(redirections, sizeof redirections / sizeof *redirections);
+    graft_redirect(redirections);
     make_room_for_handlers();
-    for (int number = 1; number < NSIG; number++) {
-        struct sigaction now;
-        if (sigaction(number, NULL, &now) || now.sa_sigaction == relay || is_gos(now.sa_sigaction)) continue;
-        hosts[number] = now;
-        if (go_needs(number) || is_function(now.sa_sigaction)) install(number);
-    }
+    for (int number = 1; number < NSIG; number++) adopt(number);
+    /* A new runtime passes on to the handler that it finds. */
+    for (const int *n = screened_faults; n < screened_faults + SCREENED_COUNT; n++) replace(*n, screened[*n], screen);
 }
 
 static void preempts_with(graft_handler handler) {
@@ -169,7 +212,12 @@ static void preempts_with(graft_handler handler) {
     runtime_count++;
 }
 
-static void after_loading(void) { pthread_mutex_unlock(&loading); }
+static void after_loading(void) {
+    for (const int *n = screened_faults; runtime_count && n < screened_faults + SCREENED_COUNT; n++)
+        replace(*n, screen, screened[*n] = runtimes[runtime_count - 1]);
+    starting = false;
+    pthread_mutex_unlock(&loading);
+}
 
 const struct graft_signals *graft_signals(void) {
     static const struct graft_signals own = {before_loading, preempts_with, after_loading};
