@@ -112,6 +112,8 @@ type Route struct {
 	Part string
 	// Waived means that its writes may be promoted with nothing reading them back.
 	Waived bool
+	// ReadBack is nil if nothing does.
+	ReadBack *ReadBack
 	// Strip is how many leading segments the upstream does not get.
 	Strip   int
 	Effect  Effect
@@ -134,6 +136,8 @@ type Migration struct {
 	Key Key
 	// Sample is the share of eligible calls that is compared, in hundredths of a percent.
 	Sample int
+	// GoSample takes its place for the calls of a function that Go answers.
+	GoSample int
 	// Mark is the header that extra calls carry, or "".
 	Mark string
 	// Build is the response header in which Go names its build, or "".

@@ -23,7 +23,7 @@ func (d *decoder) route(c *Config, n *node) {
 		"migration":    parsed(d, &r.Migration, c.Migration),
 		"effect":       parsed(d, &r.Effect, oneOf(map[string]Effect{"none": EffectNone, "writes": EffectWrites})),
 		"timeout":      parsed(d, &r.Timeout, parseDuration),
-		"read_back":    parsed(d, &r.Waived, oneOf(map[string]bool{"waived": true})),
+		"read_back":    nil,
 		"strip_prefix": nil, "auth": nil, "require": nil, "logout": nil, "login": nil, "limit": nil,
 	})
 	d.require(n, "a route", "to")
@@ -31,6 +31,7 @@ func (d *decoder) route(c *Config, n *node) {
 		return
 	}
 	parsed(d, &r.Strip, r.parseStrip)("strip_prefix", n.get("strip_prefix"))
+	r.ReadBack = d.readBack(r, n.get("read_back"))
 	d.gate(c, r, n)
 	switch {
 	case r.Methods != nil && len(r.Methods) == 0:

@@ -118,6 +118,7 @@ func (x *exchange) run(body message.Source) bool {
 		}
 	}
 	x.leave()
+	x.gateway.traffic.count(x)
 	x.end()
 	return x.whole
 }

@@ -46,6 +46,7 @@ type Gateway struct {
 	observer   observer
 	registered *registered
 	comparing  comparing
+	traffic    Traffic
 	keepers    keepers
 
 	changing sync.Mutex // serialises Reload and Stop
@@ -90,6 +91,7 @@ func Start(c *config.Config, env Environment) (*Gateway, error) {
 		return nil, errors.Join(err, g.closeMigrations())
 	}
 	g.plan.Store(p)
+	g.traffic.start(env.Store, log)
 	g.server.start()
 	go g.keepHouse()
 	return g, nil
@@ -103,6 +105,9 @@ func (g *Gateway) Migrations() (*config.Config, []*migration.Migration) {
 	p := g.plan.Load()
 	return p.Config, p.all()
 }
+
+// Traffic returns the counts of requests by endpoint.
+func (g *Gateway) Traffic() *Traffic { return &g.traffic }
 
 // Shared returns the Redis that the replicas share, or nil. It is open from before the first plan until Stop returns.
 func (g *Gateway) Shared() *store.Shared { return g.shared }
@@ -180,6 +185,7 @@ func (g *Gateway) end(ctx context.Context, grace time.Duration) error {
 	}
 	g.workers.retire()
 	g.workers.running.Wait()
+	g.traffic.close()
 	g.registered.stop()
 	g.closeObserver()
 	p.retire(new(plan))
