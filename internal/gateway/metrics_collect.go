@@ -21,6 +21,7 @@ func (c collector) Collect(to chan<- prometheus.Metric) {
 	s.requests(c.observer.metrics.all())
 	s.servers(p)
 	s.migrations(p)
+	s.access(&c.keepers, &p.access)
 	if stats, ok := c.registered.stats(); ok {
 		s.registry(&stats)
 	}
