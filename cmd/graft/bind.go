@@ -53,7 +53,8 @@ package gives it another name in the hosts. The variables CC, CFLAGS, PERL and P
 				return err
 			}
 			for _, p := range library.Packages {
-				fmt.Fprintf(cmd.OutOrStdout(), "%s: %d functions, %d types and %d constants from %s\n", p.Name, len(p.Funcs), len(p.Types), len(p.Constants), p.Path)
+				fmt.Fprintf(cmd.OutOrStdout(), "%s: %s, %s and %s from %s\n", p.Name,
+					count(len(p.Funcs), "function"), count(len(p.Types), "type"), count(len(p.Constants), "constant"), p.Path)
 			}
 			for _, name := range slices.Compact(slices.Sorted(slices.Values(o.Languages))) {
 				fmt.Fprintln(cmd.OutOrStdout(), strings.ReplaceAll(bind.Usage(name), "DIR", filepath.Join(o.Output, name)))

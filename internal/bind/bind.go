@@ -3,12 +3,13 @@
 //  1. Load. The go command finds the packages, and go/types reads them (load.go).
 //  2. Describe. They become a neutral model, and what cannot cross is listed (package model).
 //  3. Build Go. Generated code and package rt become a library and a sidecar (package golib).
-//  4. Build each host. Its templates and glue, on the C core of package kit, become a module and a package to ship.
+//  4. Meanwhile, build each host. Its templates and glue, on the C core of package kit, become a module and a package to ship.
 //
 // Nothing is written to the output folder until all of it has been built.
 package bind
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,14 +82,7 @@ func Run(ctx context.Context, o Options) error {
 	if err := job.WriteCore(); err != nil {
 		return err
 	}
-	if err := together(func() error { return golib.Build(ctx, job, site) }, func() error { return job.CompileCore(ctx) }); err != nil {
-		return err
-	}
-	var builds []func() error
-	for name, host := range hosts {
-		builds = append(builds, func() error { return host.Build(ctx, job, filepath.Join(work, "out", name)) })
-	}
-	if err := together(append(builds, func() error { return copySidecar(job, filepath.Join(work, "out", "bin")) })...); err != nil {
+	if err := compile(ctx, job, site, hosts); err != nil {
 		return err
 	}
 	files, err := kit.Read(os.DirFS(filepath.Join(work, "out")))
@@ -98,9 +92,34 @@ func Run(ctx context.Context, o Options) error {
 	return kit.Write(o.Output, files...)
 }
 
+// compile fills the folder out of the job's work. The glue is compiled while Go links, as those are the two slow steps.
+func compile(ctx context.Context, job *kit.Job, site golib.Site, hosts map[string]kit.Language) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	job.AwaitGo = sync.OnceValue(func() error {
+		err := golib.Build(ctx, job, site)
+		if err != nil {
+			cancel()
+		}
+		return err
+	})
+	awaitCore := sync.OnceValue(func() error { return job.CompileCore(ctx) })
+	steps := []func() error{awaitCore, func() error { return copySidecar(job, filepath.Join(job.Work, "out", "bin")) }}
+	for name, host := range hosts {
+		steps = append(steps, func() error {
+			if err := awaitCore(); err != nil {
+				return err
+			}
+			return host.Build(ctx, job, filepath.Join(job.Work, "out", name))
+		})
+	}
+	err := together(steps...)
+	return cmp.Or(job.AwaitGo(), awaitCore(), err) // the first two would each be told by every host
+}
+
 // copySidecar puts the sidecar where a person finds it, to run as a service.
 func copySidecar(job *kit.Job, folder string) error {
-	if err := os.MkdirAll(folder, 0o777); err != nil {
+	if err := cmp.Or(job.AwaitGo(), os.MkdirAll(folder, 0o777)); err != nil {
 		return err
 	}
 	return os.Link(job.GoFiles()[1], filepath.Join(folder, filepath.Base(job.GoFiles()[1])))

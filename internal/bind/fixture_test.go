@@ -79,5 +79,5 @@ func TestPOD(t *testing.T) {
 		t.Error(checked)
 	}
 	mustMention(t, run(t, "pod2text -w 200 "+in("awkward/perl/lib/Awkward.pm")), "=cut", `\N{ \x \u12 C<open <b> ??/`, "=head1 indented", "=pod")
-	mustMention(t, run(t, "pod2text "+in("fixture/perl/lib/Fixture.pm")), "my $result = $counter->add($n);", "Add adds n, and returns the sum.")
+	mustMention(t, run(t, "pod2text "+in("fixture/perl/lib/Fixture.pm")), "my $result = $counter->add($n);", "Add adds n, and returns the sum.", "# throws")
 }

@@ -55,9 +55,10 @@ func (*Language) Build(ctx context.Context, job *kit.Job, folder string) error {
 		}
 	}
 	lib := "lib" + a.Library + ".so"
-	if err := cmp.Or(glue.Err, out.Write(folder), job.CopyGoFiles(filepath.Join(folder, "lib"))); err != nil {
+	if err := cmp.Or(glue.Err, out.Write(folder)); err != nil {
 		return err
 	}
-	return job.Link(ctx, filepath.Join(folder, "lib", lib), filepath.Join(job.Work, "c"), glue.Files,
+	err := job.Link(ctx, filepath.Join(folder, "lib", lib), filepath.Join(job.Work, "c"), glue.Files,
 		"-iquote", filepath.Join(folder, "include"), "-Wl,-soname,"+lib, "-fno-strict-aliasing")
+	return cmp.Or(err, job.CopyGoFiles(filepath.Join(folder, "lib")))
 }

@@ -35,6 +35,8 @@ type Job struct {
 	Fingerprint string
 	Version     string // of the packages to ship, such as 1.2.0
 	Work        string // a folder for what is not kept
+	// AwaitGo returns when the GoFiles have been built.
+	AwaitGo func() error
 
 	objects []string
 }
@@ -44,8 +46,11 @@ func (j *Job) GoFiles() []string {
 	return []string{filepath.Join(j.Work, j.Name+"-go.so"), filepath.Join(j.Work, j.Name+"-sidecar")}
 }
 
-// CopyGoFiles puts the Go library and the sidecar into a folder.
+// CopyGoFiles puts the Go library and the sidecar into a folder. It waits for them, so it is best called late.
 func (j *Job) CopyGoFiles(folder string) error {
+	if err := j.AwaitGo(); err != nil {
+		return err
+	}
 	for _, path := range j.GoFiles() {
 		content, err := os.ReadFile(path)
 		if err == nil {

@@ -86,6 +86,16 @@ func (t *Type) Class() bool { return t.Kind == Handle && t.Item == t }
 // Interface reports whether t is a handle that takes an object of any class that has its methods.
 func (t *Type) Interface() bool { return t.Kind == Handle && types.IsInterface(t.Go) }
 
+// Stringer returns the method that gives an object's text, or nil.
+func (t *Type) Stringer() *Func {
+	for _, f := range t.Methods {
+		if t.Class() && f.Role == Method && f.Name == "String" && len(f.Params) == 1 && len(f.Results) == 1 && f.Results[0].Type.Kind == String {
+			return f
+		}
+	}
+	return nil
+}
+
 // Numeric reports whether t takes a fixed, small room in a message and in a host.
 func (t *Type) Numeric() bool {
 	return t.Kind == Bool || t.Kind == Int || t.Kind == Uint || t.Kind == Float

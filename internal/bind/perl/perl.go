@@ -85,10 +85,10 @@ func (l *Language) Build(ctx context.Context, job *kit.Job, folder string) error
 		}
 	}
 	auto := filepath.Join(folder, "lib", "auto", first, "Graft")
-	if err := cmp.Or(out.Write(folder), job.CopyGoFiles(auto)); err != nil {
+	if err := out.Write(folder); err != nil {
 		return err
 	}
-	if err := job.Link(ctx, filepath.Join(auto, "Graft.so"), filepath.Join(job.Work, "perl"), glue, l.flags...); err != nil {
+	if err := cmp.Or(job.Link(ctx, filepath.Join(auto, "Graft.so"), filepath.Join(job.Work, "perl"), glue, l.flags...), job.CopyGoFiles(auto)); err != nil {
 		return err
 	}
 

@@ -90,5 +90,8 @@ func (n *names) synopsis(f *model.Func) string {
 	} else if results != "" {
 		call = "my " + results + " = " + call
 	}
+	if f.Fails != nil {
+		notes += "\n    # throws"
+	}
 	return "    " + call + ";" + notes
 }

@@ -75,11 +75,11 @@ func (l *Language) Build(ctx context.Context, job *kit.Job, folder string) error
 		}
 	}
 	private := filepath.Join(folder, n.support)
-	err := cmp.Or(out.Write(folder), job.CopyGoFiles(private))
+	err := out.Write(folder)
 	if err == nil {
 		err = job.Link(ctx, filepath.Join(private, "native.abi3.so"), sources, glue, "-isystem", l.python.Include, "-DGRAFT_PACKAGE="+kit.Quote(n.support))
 	}
-	if err != nil {
+	if err := cmp.Or(err, job.CopyGoFiles(private)); err != nil {
 		return err
 	}
 	return writeWheel(folder, n.short[job.Packages[0]], job, l.python.Platform)

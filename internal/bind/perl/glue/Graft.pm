@@ -5,6 +5,7 @@ package Binding::Graft;    ## no critic (RequireFilenameMatchesPackage)
 use strict;
 use warnings;
 use Carp ();
+use Scalar::Util ();
 use XSLoader ();
 
 # Go is told of the signal handlers of the libraries that are loaded before it starts.
@@ -28,6 +29,19 @@ sub adopt {
     *{"${module}::graft_$_"} = \&{ __PACKAGE__ . "::$_" } for qw(mode set_mode live_handles);
     push @modules, $module;
     %classes = ();
+    return;
+}
+
+# Makes a class's objects strings by one of its methods. They stay true, and == still compares their addresses.
+sub show_with {
+    my ( $class, $method ) = @_;
+    overload::OVERLOAD(
+        $class,
+        q{""}    => sub { $_[0]->$method },
+        '0+'     => sub { Scalar::Util::refaddr( $_[0] ) },
+        bool     => sub { 1 },
+        fallback => 1,
+    );
     return;
 }
 

@@ -43,12 +43,16 @@ XS_INTERNAL(run_signal_handlers) {
     XSRETURN_EMPTY;
 }
 
+static XSUBADDR_t body_of(const graft_function *f) {
+    return f->constructs ? construct : strEQ(strchr(f->name, ':'), "::new") ? call_new : call_go;
+}
+
 XS_EXTERNAL(GRAFT_BOOT) {
     dXSBOOTARGSAPIVERCHK;
     PERL_UNUSED_VAR(items);
     graft_import();
     for (const graft_function *f = graft_functions; f < graft_functions + graft_function_count; f++)
-        if (!graft_steps(f)) CvXSUBANY(newXS(f->name, f->constructs ? construct : call_go, __FILE__)).any_ptr = (void *)f;
+        if (!graft_steps(f)) CvXSUBANY(newXS(f->name, body_of(f), __FILE__)).any_ptr = (void *)f;
     newXS(GRAFT_PACKAGE "::Iterator::next", step_iterator, __FILE__);
     newXS(GRAFT_PACKAGE "::mode", mode, __FILE__);
     newXS(GRAFT_PACKAGE "::set_mode", set_mode, __FILE__);

@@ -232,6 +232,18 @@ XS(call_go) {
     call_function(aTHX_ CvXSUBANY(cv).any_ptr, ax, items);
 }
 
+/* A package's New may be called with an arrow, as Perl's constructors are. */
+XS(call_new) {
+    dXSARGS;
+    const graft_function *f = CvXSUBANY(cv).any_ptr;
+    size_t length = strcspn(f->name, ":");
+    if (items > (I32)f->parameter_count - f->variadic && SvPOK(ST(0)) && SvCUR(ST(0)) == length && !memcmp(SvPVX(ST(0)), f->name, length)) {
+        items--;
+        Move(&ST(1), &ST(0), items, SV *);
+    }
+    call_function(aTHX_ f, ax, items);
+}
+
 XS(construct) {
     dXSARGS;
     if (items != 1) croak_xs_usage(cv, "$class");

@@ -46,6 +46,7 @@ SV *get_text(pTHX_ graft_call *c);
 SV *get_hash(pTHX_ graft_call *c, const graft_type *t);
 
 XS(call_go);
+XS(call_new);
 XS(construct);
 XS(step_iterator);
 

@@ -201,6 +201,7 @@ static void handles(void) {
     GIVES(int64_t, 7, fixture_counter_add, counter, 2);
     SAYS("a", fixture_counter_label, counter);
     OK(fixture_counter_set_label(counter, S("b")) || fixture_as_namer(counter, &namer));
+    SAYS("b=7", fixture_counter_string, counter);
     SAYS("b=7", fixture_name_of, counter);
     SAYS("b=7", fixture_namer_name, namer);
     CHECK(fixture_graft_live_handles() == 3);

@@ -164,6 +164,8 @@ my @cases = (
         same [ $counter->add(2), $counter->label, Fixture::graft_live_handles() ], [ 7, 'a', 1 ];
         $counter->set_label('b');
         same [ name_of($counter), as_namer($counter)->name ], [ 'b=7', 'b=7' ];
+        same [ "$counter", Fixture->new( 'a', 'b' ), Fixture::new('a'), Fixture->new ], [ 'b=7', '[a b]=0', '[a]=0', '[]=0' ];
+        same [ $counter == $counter, Fixture->new == Fixture->new ], [ 1, q{} ];
         same [ Fixture::Counter->new->add(1), no_counter() ], [ 1, undef ];
         same [ map { $_->add(0) } @{ counters(3) } ], [ 0, 1, 2 ];
         throws { name_of( from(1) ) } 'argument n: expected fixture.Namer, not fixture.Option';

@@ -166,6 +166,7 @@ def handles() -> None:
     same((counter.add(2), counter.label, go.graft_live_handles()), (7, "a", 1))
     counter.label = "b"
     same((go.name_of(counter), go.as_namer(counter).name()), ("b=7", "b=7"))
+    same((str(counter), str(go.new("a", "b"))), ("b=7", "[a b]=0"))
     same((go.Counter().add(1), go.no_counter()), (1, None))
     same([c.add(0) for c in go.counters(3)], [0, 1, 2])
     with raises(TypeError, "argument n: expected fixture.Namer, not fixture.Option"):
