@@ -38,7 +38,8 @@ function timeAxis(points, step) {
   const from = points[0].at;
   const to = points.at(-1).at + step;
   const x = (at) => Number(((100 * (at - from)) / (to - from)).toFixed(2));
-  const moves = points.flatMap((p, i) => (i > 0 && p.stage !== points[i - 1].stage ? [{ ...p, back: rank(p.stage) < rank(points[i - 1].stage) }] : []));
+  // A point has the stage at which its step ended, so the move was within that step.
+  const moves = points.flatMap((p, i) => (i > 0 && p.stage !== points[i - 1].stage ? [{ at: p.at + step / 2, stage: p.stage, back: rank(p.stage) < rank(points[i - 1].stage) }] : []));
   return { points, step, from, to, x, moves };
 }
 

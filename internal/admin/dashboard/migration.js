@@ -67,7 +67,7 @@ function gauge({ count, of, bound, limit }) {
   if (limit >= 1) return h("span.muted", "not tested");
   if (of === 0) return h("span.muted", `no calls; limit ${percent(limit)}`);
   const width = (rate) => `${Math.min(100, (50 * rate) / limit)}%`;
-  return h("div.gauge", { class: count / of > limit ? "bad" : bound <= limit ? "good" : "plain" },
+  return h("div.gauge", { class: count / of > limit ? "bad" : bound <= limit ? "good" : count > 0 ? "warn" : "plain" },
     h("div", `${number(count)} of ${number(of)}`),
     h("div.track", { "--rate": width(count / of), "--bound": width(bound) }),
     h("small", `at most ${percent(bound)}; limit ${percent(limit)}`));
@@ -75,7 +75,7 @@ function gauge({ count, of, bound, limit }) {
 
 function evidence(m, view) {
   const [parts, more] = some(view, "partsShown", m.guard.parts.toSorted((a, b) => Boolean(b.reason) - Boolean(a.reason)));
-  return card("evidence", "Evidence at this stage", h("span.muted", "Bounds hold at 99% confidence"),
+  return card("evidence", "Evidence at this stage", h("span.muted", "At 99% confidence. Busy keys and repeated faults count for less."),
     parts.length === 0 ? empty("No route or function names this migration yet.") : table(["Route or function", ">Keys", "Mismatches", "Errors", "Slow calls"], parts.map((p) => [
       [h("code", p.name), p.build && h("span.tag", p.build), h("small", p.reason || "within its limits")],
       number(p.keys), gauge(p.mismatches), gauge(p.errors), gauge(p.slow),
@@ -88,6 +88,7 @@ function endpoints(m, view) {
   const finding = (e) => {
     if (e.groups.length > 0) return h("span.badge.bad", plural(e.groups.length, "cause"));
     if (e.failed > 0) return h("span.badge.warn", `${number(e.failed)} unanswered by Go`);
+    if (e.noisy?.length > 0) return h("span.badge.warn", "noise");
     if (e.ready) return h("span.badge.good", "ready");
     return h("span.muted", e.writes && e.compared === 0 ? "writes" : "–");
   };

@@ -15,7 +15,8 @@ export function causes(view) {
     const open = view.cause?.id === g.id;
     return h("li",
       h("button.cause", { "aria-expanded": String(open), onclick: () => openCause(view, open ? null : g.id) },
-        h("span", h("code", g.path), h("span.tag", g.kind), g.accepted && h("span.badge.good", "accepted"), g.covered === "all" && h("span.badge.good", "covered by a rule")),
+        h("span", h("code", g.path), h("span.tag", g.kind), g.accepted && h("span.badge.good", "accepted"),
+          g.covered === "all" && h("span.badge.good", "covered by a rule"), g.only_noise && h("span.badge.warn", "noise")),
         h("span.muted.where", g.endpoints?.[0], g.endpoints?.length > 1 && ` and ${g.endpoints.length - 1} more`),
         h("span.number", h("b", `${number(g.count)}×`), h("span.muted", ` ${age(g.last)} ago`))),
       open && g.accepted && h("p.muted.why", `Accepted: ${g.accepted.why}`),
@@ -37,7 +38,7 @@ export function samples(opened, note) {
   const pick = (index) => change(opened, { index, unfolded: false, shown: rowsShown });
   return h("div.sample",
     h("header",
-      h("code.request", s.method && s.target ? `${s.method} ${text(s.target)}` : s.endpoint ?? "A call"),
+      h("code.request", s.method && s.target ? `${s.method} ${text(s.target)}` : s.function?.name ?? s.endpoint ?? "A call"),
       h("span.muted", [s.at && moment(s.at), note].filter(Boolean).join(", ")),
       opened.samples.length > 1 && choice("Sample", opened.samples.map((_, i) => [i, i + 1]), opened.index, pick)),
     h("div.sides", h("div.pair.names", h("div", h("i.legacy.area"), "Legacy"), h("div", h("i.go.area"), "Go")),
@@ -54,8 +55,8 @@ function sectionsOf(s) {
     const ignoringComma = (line) => line.replace(/,$/, "");
     const differences = s.differences ?? [];
     const json = [s.legacy, s.go].every((side) => side?.body?.format === "json" || side?.body?.view);
-    const sections = [{ title: "Differences that count", rows: differences.map((d) => [`${d.path}: ${d.legacy}`, `${d.path}: ${d.go}`, true]) }];
-    if (s.legacy?.status && s.go?.status) {
+    const sections = [{ title: "Differences that count", rows: differences.map((d) => [d.legacy, d.go].map((value) => `${d.path} = ${value}`).concat(true)) }];
+    if (!s.function && s.legacy?.status && s.go?.status) {
       sections.push({ title: "Status and headers", rows: head(s, differences) }, { title: "Body", rows: both((side) => body(side.body), json ? ignoringComma : undefined) });
     } else {
       sections.push({ title: "Result", rows: both(result, ignoringComma) });
@@ -90,7 +91,7 @@ function body(b) {
 }
 
 function result(side) {
-  const { status, body: content, ...rest } = side?.constructor === Object ? side : { value: side };
+  const { status, headers, body: content, ...rest } = side?.constructor === Object ? side : { value: side };
   return [...body(content), ...(Object.keys(rest).length > 0 ? layOut(JSON.stringify(rest)).split("\n") : [])];
 }
 
