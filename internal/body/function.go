@@ -126,7 +126,10 @@ func (c *Comparer) endings(p *Pair) []compare.Difference {
 			text = []byte(reasons[ending])
 		}
 		if ending == Unfit {
-			d.Path, d.Kind = [...]string{"result: ", "arguments: "}[side]+oneLine(withoutData(text)), string(Unfit)
+			d.Path, d.Kind = oneLine(withoutData(text)), string(Unfit)
+			if !strings.HasPrefix(d.Path, [...]string{"result", "argument"}[side]) {
+				d.Path = [...]string{"result: ", "arguments: "}[side] + d.Path
+			}
 		}
 		*shown = oneLine(text)
 	}
