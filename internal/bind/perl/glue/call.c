@@ -15,6 +15,7 @@ static bool defer_signal(int number, void (*handler)(void)) {
 #ifdef PL_sighandler1p
     immediate |= handler == (void (*)(void))PL_sighandler1p || handler == (void (*)(void))PL_sighandler3p;
 #endif
+    immediate |= handler == (void (*)(void))PL_csighandlerp; /* which dies by itself when 120 signals are waiting */
     if (!immediate || !PL_psig_pend) return false;
     PL_psig_pend[number]++;
     PL_sig_pending = 1;
