@@ -92,6 +92,7 @@ function body(b) {
 
 function result(side) {
   const { status, headers, body: content, ...rest } = side?.constructor === Object ? side : { value: side };
+  if (status) rest.status = status;
   return [...body(content), ...(Object.keys(rest).length > 0 ? layOut(JSON.stringify(rest)).split("\n") : [])];
 }
 
