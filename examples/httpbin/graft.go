@@ -159,8 +159,8 @@ type migration struct {
 }
 
 type endpoint struct {
-	Method, Path         string
-	Compared, Mismatched int
+	Method, Path                string
+	Compared, Mismatched, Noise int
 }
 
 // settled reports whether no comparison is in flight.

@@ -83,7 +83,7 @@ func checkKnownEndpoints(m migration) error {
 		"/image/png": true,  // the same bytes
 		"/get":       false, // Go lists each header's values, and Python joins them
 		"/brotli":    false, // not implemented in Go
-		"/uuid":      false, // random, until a rule says so
+		"/uuid":      false, // random: a mismatch, and then noise, until a rule says so
 	} {
 		i := slices.IndexFunc(m.Endpoints, func(e endpoint) bool { return e.Method == "GET" && e.Path == path })
 		if i < 0 || m.Endpoints[i].Compared == 0 {
@@ -94,8 +94,8 @@ func checkKnownEndpoints(m migration) error {
 		if agrees {
 			want = 0
 		}
-		if e.Mismatched != want {
-			return fmt.Errorf("GET %s: %d of %d comparisons mismatched, want %d", path, e.Mismatched, e.Compared, want)
+		if e.Mismatched+e.Noise != want {
+			return fmt.Errorf("GET %s: %d of %d comparisons differed, want %d", path, e.Mismatched+e.Noise, e.Compared, want)
 		}
 	}
 	return nil
