@@ -92,7 +92,8 @@ func (r *rig) run(command *exec.Cmd, environment ...string) *exec.Cmd {
 	read, write, err := os.Pipe()
 	must(r, err)
 	defer write.Close()
-	command.Stdout, command.Stderr, command.SysProcAttr = write, write, &syscall.SysProcAttr{Setpgid: true}
+	command.Stdout, command.Stderr = write, write
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM} // in case the test itself is killed
 	must(r, command.Start())
 	copied := make(chan error)
 	go func() {
