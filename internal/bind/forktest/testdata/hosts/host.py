@@ -75,9 +75,7 @@ commands: dict[str, Callable[..., object]] = {
     "forks": forks,
     "threads": threads,
     "exit": sys.exit,
-    "idle_thread": lambda: threading.Thread(
-        target=threading.Event().wait, daemon=True
-    ).start(),
+    "idle_thread": lambda: threading.Thread(target=threading.Event().wait, daemon=True).start(),
     "keep": lambda value: boxes.append(probe.new_box(value)),
     "value": lambda: boxes[-1].value(),
     "drop": boxes.clear,
@@ -92,9 +90,7 @@ commands: dict[str, Callable[..., object]] = {
     "become": os.setuid,
     "catch_faults": faulthandler.enable,
     "crash": lambda: importlib.import_module("ctypes").string_at(0),
-    "load": lambda path, number: (
-        importlib.import_module("ctypes").CDLL(path).late_catch(number)
-    ),
+    "load": lambda path, number: importlib.import_module("ctypes").CDLL(path).late_catch(number),
 }
 
 while words := test.readline().split():
@@ -104,13 +100,9 @@ while words := test.readline().split():
     try:
         command = commands.get(words[0]) or getattr(module, words[0])
         answer = command(*[int(w) if w.isdigit() else w for w in words[1:]])
-    except (probe.GoError, twin.GoError, RuntimeError, KeyboardInterrupt) as error:
+    except (probe.GoError, twin.GoError, RuntimeError, ValueError, KeyboardInterrupt) as error:
         answer = f"error: {error!r}"
     if words[0] == "fork" and answer == 0:
         continue
-    text = (
-        ""
-        if answer is None
-        else str(int(answer) if isinstance(answer, bool) else answer)
-    )
+    text = "" if answer is None else str(int(answer) if isinstance(answer, bool) else answer)
     print(text.replace("\n", " "), file=test, flush=True)
