@@ -17,12 +17,12 @@ import (
 )
 
 type diffsOptions struct {
-	place          *place
-	asJSON         *bool
-	top            int
-	preview, clear bool
-	goTest         bool
-	rules          []string
+	place           *place
+	asJSON          *bool
+	top             int
+	preview, clear  bool
+	goTest, suggest bool
+	rules           []string
 }
 
 func diffsCommand() *cobra.Command {
@@ -33,6 +33,7 @@ func diffsCommand() *cobra.Command {
 		Example: `  graft diffs prices
   graft diffs prices 3f9a61c2
   graft diffs prices --rule '{path: $.request_id, as: uuid}'
+  graft diffs prices --suggest
   graft diffs prices --go-test > parity/prices_test.go`,
 		Args: arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0], args[1:]) },
@@ -44,6 +45,10 @@ func diffsCommand() *cobra.Command {
 	f.StringArrayVar(&o.rules, "rule", nil, "try a further `rule`, written as in the file, on the stored samples")
 	f.BoolVar(&o.clear, "clear", false, "forget all samples and the groups that are not accepted, and start the counts afresh")
 	f.BoolVar(&o.goTest, "go-test", false, "print a file of Go tests, one for each cause, that fail until the Go side is mended")
+	f.BoolVar(&o.suggest, "suggest", false, "print the narrowest rules that cover what legacy itself changes")
+	for _, other := range []string{"preview", "rule", "clear", "go-test", "top"} {
+		cmd.MarkFlagsMutuallyExclusive("suggest", other)
+	}
 	for _, other := range []string{"preview", "rule", "json", "clear"} {
 		cmd.MarkFlagsMutuallyExclusive("go-test", other)
 	}
@@ -60,6 +65,8 @@ func (o *diffsOptions) run(cmd *cobra.Command, name string, group []string) erro
 		return wrongCallf("--top cannot be negative")
 	case o.clear && len(group) > 0:
 		return wrongCallf("--clear takes no group: it clears them all")
+	case o.suggest && len(group) > 0:
+		return wrongCallf("--suggest takes no group")
 	case slices.Contains(group, ""):
 		return wrongCallf("the group's id is empty")
 	case o.clear:
@@ -74,6 +81,10 @@ func (o *diffsOptions) run(cmd *cobra.Command, name string, group []string) erro
 	switch {
 	case err != nil:
 		return err
+	case o.suggest && *o.asJSON:
+		return printJSON(w, map[string]any{"migration": name, "suggestions": append([]admin.Suggestion{}, diffs.Suggestions...)})
+	case o.suggest:
+		printSuggestions(w, diffs)
 	case o.goTest:
 		return o.printGoTest(cmd, diffs)
 	case *o.asJSON && len(group) > 0:
@@ -208,8 +219,12 @@ func printGroup(w io.Writer, g *admin.Group) {
 		if g.Unexcused > 0 {
 			fmt.Fprintf(w, "    but since seen %s on other endpoints, where it is a mismatch\n", count(g.Unexcused, "time"))
 		}
-	} else if !g.Open() {
+	} else if g.Covered == admin.CoveredAll {
 		fmt.Fprintln(w, "    covered by a rule now")
+	} else if g.OnlyNoise {
+		fmt.Fprintf(w, "    noise: legacy itself changes it (%s since). --suggest prints a rule.\n", count(g.Noise, "more time"))
+	} else if g.Noise > 0 {
+		fmt.Fprintf(w, "    and %s as noise, which --suggest prints a rule for\n", count(g.Noise, "time"))
 	}
 }
 

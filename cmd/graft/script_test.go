@@ -94,6 +94,10 @@ func shop(side string) http.Handler {
 		w.Header().Set("Content-Type", "text/event-stream")
 		w.(http.Flusher).Flush()
 	})
+	mux.HandleFunc("GET /quotes/{id}", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"id": "%032x", "total": %d}`, time.Now().UnixNano(), len(side))
+	})
 	route("POST /users/{id}", `{}`, `{}`)
 	return mux
 }

@@ -76,7 +76,7 @@ func printStatus(w io.Writer, migrations []admin.Migration, limit int) {
 			at += " (held)"
 		}
 		rows = append(rows, []string{
-			m.Name, at, fmt.Sprint(m.Compared), percent(m.Compared-m.Mismatched, m.Compared), fmt.Sprint(m.Causes),
+			m.Name, at, fmt.Sprint(m.Compared), percent(m.Compared-m.Mismatched-m.Noise, m.Compared), fmt.Sprint(m.Causes),
 			fmt.Sprint(m.Eligible - m.Compared - m.Pending()), fmt.Sprintf("%d of %d", m.Answered.Go, m.Answered.Go+m.Answered.Legacy),
 		})
 	}
@@ -95,6 +95,9 @@ func printMigration(w io.Writer, m *admin.Migration, limit int) {
 	if len(m.Skipped) > 0 {
 		fmt.Fprintf(w, "  skipped: %s\n", skips(m.Skipped))
 	}
+	if m.Noise > 0 {
+		fmt.Fprintf(w, "  noise alone in %s: `graft diffs %s --suggest` prints rules for it\n", count(m.Noise, "comparison"), m.Name)
+	}
 	if m.Fallbacks > 0 {
 		fmt.Fprintf(w, "  legacy answered %s that Go had failed\n", count(m.Fallbacks, "request"))
 	}
@@ -103,7 +106,7 @@ func printMigration(w io.Writer, m *admin.Migration, limit int) {
 		if limit == 0 || i < limit || e.Ready {
 			rows = append(rows, []string{
 				strings.TrimSpace(e.Method + " " + e.Host + e.Path), fmt.Sprint(e.Requests), fmt.Sprint(e.Compared),
-				percent(e.Compared-e.Mismatched, e.Compared), verdict(m, &e),
+				percent(e.Compared-e.Mismatched-e.Noise, e.Compared), verdict(m, &e),
 			})
 		}
 	}
@@ -168,6 +171,8 @@ func verdict(m *admin.Migration, e *admin.Endpoint) string {
 		return "ready"
 	case len(e.Groups) > 0:
 		return "differs: " + count(len(e.Groups), "cause")
+	case len(e.Noisy) > 0:
+		return "noise: " + count(len(e.Noisy), "field")
 	case e.Failing():
 		return "Go gave no answer to " + fmt.Sprint(e.Failed)
 	case e.Writes && e.Compared == 0:

@@ -65,6 +65,8 @@ func (s *Server) routes() map[string]handler {
 	const one = "/api/migrations/{name}"
 	return map[string]handler{
 		"GET /api/migrations":                     func(*http.Request) (any, error) { return s.status(s.all()...), nil },
+		"GET " + RoutesPath:                       s.traffic,
+		"DELETE " + RoutesPath:                    s.clearTraffic,
 		"POST /api/rollback":                      func(r *http.Request) (any, error) { return s.rollback(r, s.all()...) },
 		"GET " + one:                              s.about(func(_ *http.Request, m subject) (any, error) { return s.status(m), nil }),
 		"GET " + one + "/history":                 s.about(history),
@@ -220,7 +222,7 @@ func (m subject) accept(r *http.Request, why string) (any, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return describe(&g), nil
+	return m.describe(&g), nil
 }
 
 func preview(r *http.Request, m subject) (any, error) {

@@ -27,6 +27,8 @@ type Diffs struct {
 	// Rules are those in force. Their counts began at RulesSince, when the configuration was loaded.
 	Rules      []Rule    `json:"rules,omitempty"`
 	RulesSince time.Time `json:"rules_since,omitzero"`
+	// Suggestions are rules for the noise.
+	Suggestions []Suggestion `json:"suggestions,omitempty"`
 	// Go is the address of the first Go server.
 	Go     string  `json:"go,omitempty"`
 	Groups []Group `json:"groups"`
@@ -65,6 +67,9 @@ type Group struct {
 	Accepted  *migration.Acceptance `json:"accepted,omitempty"`
 	// Unexcused counts the times since the acceptance that it was seen on an endpoint outside that.
 	Unexcused int64 `json:"unexcused,omitempty"`
+	// Noise counts the times that it was noise, which Count leaves out. OnlyNoise means that it is now nothing else.
+	Noise     int64 `json:"noise,omitempty"`
+	OnlyNoise bool  `json:"only_noise,omitempty"`
 	// Folded means that a "*" in Path stands for any key, and not only for those that look like ids.
 	Folded bool `json:"folded,omitempty"`
 	// Covered says how many of the samples are free of this cause under rules other than those that found it.
@@ -84,7 +89,9 @@ const (
 )
 
 // Open reports whether the group's cause still makes a mismatch.
-func (g *Group) Open() bool { return (g.Accepted == nil || g.Unexcused > 0) && g.Covered != CoveredAll }
+func (g *Group) Open() bool {
+	return (g.Accepted == nil || g.Unexcused > 0) && g.Covered != CoveredAll && !g.OnlyNoise
+}
 
 // Sample is one mismatch.
 type Sample struct {
@@ -97,10 +104,10 @@ type Sample struct {
 	Writes bool `json:"writes,omitempty"`
 }
 
-func describe(g *migration.Group) Group {
+func (m subject) describe(g *migration.Group) Group {
 	return Group{
 		ID: g.ID, Path: g.Path, Kind: g.Kind, Count: g.Count, First: g.First, Last: g.Last, Accepted: g.Accepted, Samples: []Sample{},
-		Unexcused: g.Unexcused, Folded: g.Merged != nil,
+		Unexcused: g.Unexcused, Folded: g.Merged != nil, Noise: g.Noise, OnlyNoise: m.settings.NoiseCalls > 0 && g.OnlyNoise(),
 		Endpoints: slices.SortedFunc(maps.Keys(g.Endpoints), func(a, b string) int {
 			return cmp.Or(cmp.Compare(g.Endpoints[b], g.Endpoints[a]), cmp.Compare(a, b))
 		}),
@@ -121,10 +128,10 @@ func (m subject) diffs(r *http.Request, rules *compare.Rules, preview bool) (*Di
 	}
 	groups := m.Groups()
 	d := m.newDiffs()
-	d.Total, d.Groups = len(groups), make([]Group, len(groups))
+	d.Total, d.Groups, d.Suggestions = len(groups), make([]Group, len(groups)), m.suggest(groups)
 	stored := make(map[string]*migration.Group, len(groups))
 	for i := range groups {
-		d.Groups[i], stored[groups[i].ID] = describe(&groups[i]), &groups[i]
+		d.Groups[i], stored[groups[i].ID] = m.describe(&groups[i]), &groups[i]
 	}
 	for i := range groups {
 		if preview || groups[i].Rules != rules.Fingerprint() {
@@ -187,7 +194,7 @@ func (m subject) oneGroup(id string, rules *compare.Rules, preview bool) (*Diffs
 }
 
 func (m subject) withSamples(stored *migration.Group) (Group, error) {
-	g := describe(stored)
+	g := m.describe(stored)
 	texts, err := m.Samples(stored)
 	if err != nil {
 		return g, err
@@ -224,7 +231,7 @@ func (g *Group) recompare(rules *compare.Rules) (all []compare.Difference) {
 		differences, ok := g.Samples[i].Recompare(rules)
 		switch {
 		case !ok:
-		case slices.ContainsFunc(differences, g.Is):
+		case slices.ContainsFunc(differences, g.Is), g.Kind == compare.KindLost:
 			left++
 		default:
 			gone++

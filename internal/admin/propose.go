@@ -132,6 +132,9 @@ func (p *proposal) write(c claim, migration string) bool {
 	if migration != "" {
 		keys["migration"] = migration
 	}
+	if !c.present.Writes(c.Methods[0]) {
+		delete(keys, "read_back")
+	}
 	if delete(keys, "strip_prefix"); c.present.Strip > 0 {
 		keys["strip_prefix"] = "/" + strings.Join(segments(c.Path.String())[:c.present.Strip], "/")
 	}

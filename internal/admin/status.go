@@ -48,6 +48,8 @@ type Endpoint struct {
 	Requests   int64  `json:"requests"`
 	Compared   int64  `json:"compared"`
 	Mismatched int64  `json:"mismatched"`
+	// Noise counts the comparisons that found noise and no mismatch.
+	Noise int64 `json:"noise"`
 	// Succeeded counts the comparisons in which both statuses were below 400.
 	Succeeded int64 `json:"succeeded"`
 	// NeedsIDs is on how many further paths it has to succeed, if graft took one of its segments for an id.
@@ -59,7 +61,9 @@ type Endpoint struct {
 	// Groups and Accepted are the ids of the causes seen here that are not accepted, and that are.
 	Groups   []string `json:"groups"`
 	Accepted []string `json:"accepted"`
-	Ready    bool     `json:"ready"`
+	// Noisy are those of the causes that are noise here, which Groups leaves out.
+	Noisy []string `json:"noisy,omitempty"`
+	Ready bool     `json:"ready"`
 }
 
 // Needs returns how many more comparisons the endpoint needs before it can be ready.
@@ -112,7 +116,7 @@ func (m subject) status() Migration {
 			groups[id] = &g
 		}
 		// An endpoint remembers only its first causes.
-		if g.Accepted == nil && g.Rules == m.settings.Rules && g.Last.After(period.Since) {
+		if g.Accepted == nil && g.Rules == m.settings.Rules && g.Last.After(period.Since) && !g.OnlyNoise() {
 			causes[g.ID] = true
 		}
 	}
@@ -129,7 +133,7 @@ func (m subject) status() Migration {
 			e.NeedsIDs = 0
 		}
 		// A route that starts with an id would take every path of its length, seen or not.
-		e.Ready = e.routable() && firstID != 0 && e.Needs() == 0 && e.NeedsIDs == 0 && len(e.Groups) == 0 && !e.Failing() && !e.Incomparable()
+		e.Ready = e.routable() && firstID != 0 && e.Needs() == 0 && e.NeedsIDs == 0 && len(e.Groups)+len(e.Noisy) == 0 && !e.Failing() && !e.Incomparable()
 		for _, id := range e.Groups {
 			causes[id] = true
 		}
@@ -146,6 +150,7 @@ func (m subject) status() Migration {
 func (e *Endpoint) add(name string, part *migration.Endpoint, groups map[string]*migration.Group) {
 	e.Requests, e.Compared, e.Mismatched = e.Requests+part.Requests, e.Compared+part.Compared, e.Mismatched+part.Mismatched
 	e.Succeeded, e.NeedsIDs = e.Succeeded+part.Succeeded, max(0, e.NeedsIDs-part.Subjects)
+	e.Noise += part.Noise
 	e.Failed, e.Writes = e.Failed+part.Failed, e.Writes || part.Writes
 	for reason, n := range part.Skipped {
 		e.Skipped[reason] += n
@@ -155,6 +160,8 @@ func (e *Endpoint) add(name string, part *migration.Endpoint, groups map[string]
 		if g := groups[id]; g != nil {
 			if id = g.ID; g.Accepted.Excuses(name) {
 				list = &e.Accepted
+			} else if g.IsNoise(name) {
+				list = &e.Noisy
 			}
 		}
 		if !slices.Contains(*list, id) {

@@ -34,6 +34,8 @@ type Pair struct {
 	Mark string
 	// Added names the request's fields that graft set, so that their echo is no mismatch either.
 	Added []string
+	// Secrets are values in the request that only an earlier one shows to be secret.
+	Secrets [][]byte
 	// Schema names the fields of protobuf bodies. It may be nil.
 	Schema     *Schema
 	Legacy, Go Capture

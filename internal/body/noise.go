@@ -32,3 +32,23 @@ func (c *Comparer) Noise(p *Pair, again *Capture, rules *compare.Rules, r *Redac
 	}
 	return noise, nil
 }
+
+// Within reports, for each difference that Compare found under the same rules, whether its summary covers all its
+// instances. A nil summary covers none.
+func (c *Comparer) Within(p *Pair, found []compare.Difference, known []*compare.Summary, rules *compare.Rules, r *Redactor) []bool {
+	within, beyond := make([]bool, len(found)), make([]bool, len(found))
+	c.secrets.begin(r, p)
+	defer c.secrets.end()
+	_, err := c.compare(p, rules, &compare.Call{Watch: func(in compare.Instance) {
+		for i, d := range found {
+			if known[i] != nil && !beyond[i] && d.Kind == in.Kind && compare.Covers(d.Path, in.Path) {
+				within[i] = known[i].Covers(in.Kind, in.Legacy, in.Go)
+				beyond[i] = !within[i]
+			}
+		}
+	}})
+	if err != nil {
+		return nil
+	}
+	return within
+}

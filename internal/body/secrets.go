@@ -88,6 +88,9 @@ func (s *secrets) Prepare() {
 	for _, f := range s.supplied {
 		s.gatherCredential(f.Name, f.Value)
 	}
+	for _, value := range p.Secrets {
+		s.add(nil, value, false)
+	}
 	s.gatherText(p.Request.Target)
 	s.gatherQuery(p.Request.Query())
 	if p.Segments != nil {

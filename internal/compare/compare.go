@@ -38,6 +38,7 @@ const (
 	KindSpacing     = "spacing"      // texts that differ only in white space at their ends
 	KindBytes       = "bytes"        // bodies that are compared as a whole
 	KindCoding      = "coding"       // a content coding that cannot be undone, and that the sides do not share
+	KindLost        = "lost"         // a write of Go's that neither side finds afterwards
 	KindCorrupt     = "corrupt"      // a body that is not what its content coding says
 )
 

@@ -37,6 +37,9 @@ func noiseKind(kind string) string {
 	return ""
 }
 
+// MayBeNoise reports whether a kind of difference can be noise. One of type or presence never is.
+func MayBeNoise(kind string) bool { return noiseKind(kind) != "" }
+
 // Own takes a difference between legacy's two answers.
 func (n *Noise) Own(in Instance) {
 	kind := noiseKind(in.Kind)

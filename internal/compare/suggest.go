@@ -114,6 +114,33 @@ func (s *Summary) Suggest(path string) (r Rule, ok bool) {
 	return r, r.Check() == nil
 }
 
+// Covers reports whether two values differ no more than those seen: the suggested rule would let them agree, and Go's
+// is not empty unless legacy's is.
+func (s *Summary) Covers(kind string, legacy, port []byte) bool {
+	var one Summary
+	one.Observe(kind, legacy, port)
+	switch s.Pairs {
+	case 0:
+		return false
+	case s.Trimmed:
+		return one.Trimmed == 1
+	case s.Unordered:
+		return one.Unordered == 1
+	case s.UUID:
+		return one.UUID == 1
+	case s.Time:
+		span, err := time.ParseDuration(s.timeWithin())
+		return one.Time == 1 && (err != nil || one.Seconds <= span.Seconds())
+	case s.Number:
+		within, isPercent := strings.CutSuffix(s.numberWithin(), "%")
+		if isPercent {
+			one.Amount = one.Percent
+		}
+		return one.Number == 1 && (within == "" || one.Amount <= toFloat([]byte(within)))
+	}
+	return len(port) > 0 || len(legacy) == 0
+}
+
 func (s *Summary) timeWithin() string {
 	steps := strings.Fields("1s 2s 5s 10s 30s 1m 2m 5m 10m 30m 1h 2h 6h 24h")
 	i := slices.IndexFunc(steps, func(step string) bool {

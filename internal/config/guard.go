@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -113,19 +112,31 @@ func (r *Route) join() {
 		r.Part += " (exact)"
 	}
 	part := migration.Part{Name: r.Part, Compared: r.Methods == nil && r.Effect != EffectWrites}
-	for _, method := range r.Methods {
-		byMethod := EffectWrites
-		if method == "GET" || method == "HEAD" || method == "OPTIONS" {
-			byMethod = EffectNone
-		}
-		if cmp.Or(r.Effect, byMethod) == EffectNone {
-			part.Compared = true
-		} else if !r.Waived {
-			part.Unchecked = append(part.Unchecked, method)
-		}
+	writes := r.writes()
+	part.Compared = part.Compared || len(writes) < len(r.Methods)
+	switch {
+	case r.ReadBack == nil && !r.Waived:
+		part.Unchecked = writes
+	case r.ReadBack == nil:
+	case part.Compared: // its reads must not carry the verdict on its writes
+		r.ReadBack.Part = r.Part + " (writes)"
+		r.Migration.Parts = append(r.Migration.Parts, migration.Part{Name: r.ReadBack.Part, Compared: true})
+	default:
+		r.ReadBack.Part, part.Compared = r.Part, true
 	}
 	// A route of writes that lists no method never moves, and so has nothing to prove.
 	if part.Compared || r.Methods != nil {
 		r.Migration.Parts = append(r.Migration.Parts, part)
 	}
+}
+
+// defaultNoiseCalls is the budget for asking legacy again, in calls a second.
+const defaultNoiseCalls = 10
+
+func parseNoiseCalls(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 0 || n > 1000 {
+		return 0, fmt.Errorf("%q is not a whole number of calls a second, from 0 to 1000", text)
+	}
+	return n, nil
 }

@@ -18,7 +18,7 @@ var migrationName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$`)
 
 func (d *decoder) migration(c *Config, e entry) {
 	m := &Migration{
-		Settings: migration.Settings{Name: e.key, Start: stage.Shadow, Guard: migration.DefaultGuard()},
+		Settings: migration.Settings{Name: e.key, Start: stage.Shadow, Guard: migration.DefaultGuard(), NoiseCalls: defaultNoiseCalls},
 		Index:    len(c.Migrations), Sample: stage.Buckets, Timeout: 10 * time.Second,
 	}
 	c.Migrations = append(c.Migrations, m)
@@ -33,6 +33,7 @@ func (d *decoder) migration(c *Config, e entry) {
 		"sample":      parsed(d, &m.Sample, stage.ParseShare),
 		"mark":        parsed(d, &m.Mark, parseMark),
 		"timeout":     parsed(d, &m.Timeout, parseDuration),
+		"noise_calls": parsed(d, &m.NoiseCalls, parseNoiseCalls),
 		"steps":       func(_ string, n *node) { d.steps(&m.Guard, n) },
 		"auto":        parsed(d, &m.Guard.Auto, parseBool),
 		"guard":       func(_ string, n *node) { d.guard(m, n) },

@@ -25,7 +25,14 @@ func (x *exchange) beginOutcome(key []byte) {
 // attempt is send to one side of a moving route.
 func (x *exchange) attempt(m *moving, side stage.Side) *upstream.Failure {
 	began := sock.Now()
+	watched := side == stage.GoSide && x.pair != nil && x.options.Harmless
+	if watched {
+		x.pair.watch(x)
+	}
 	failure := x.send(x.plan.side(x.route, side))
+	if watched {
+		x.pair.unwatch()
+	}
 	if failure != nil {
 		noteError(&x.judged, side, failure)
 		return failure
@@ -44,7 +51,10 @@ func noteAnswer(o *migration.Outcome, m *moving, side stage.Side, resp *message.
 	if resp.Status >= http.StatusInternalServerError {
 		o.Sides[side].Result = migration.Failed
 	}
-	if side == stage.GoSide && m.config.Build != "" {
+	if side != stage.GoSide {
+		return
+	}
+	if m.Hear(); m.config.Build != "" {
 		o.SetBuild(resp.Header.Get(m.config.Build))
 	}
 }

@@ -39,6 +39,7 @@ type comparing struct {
 	log     *slog.Logger
 	memory  atomic.Int64
 	pairs   sync.Pool
+	writes  writes
 	running sync.WaitGroup
 	// comparers are lent for one comparison. There are few, since comparing takes processors from clients' requests,
 	// and each keeps the memory that its largest comparison needed.
@@ -135,27 +136,42 @@ func (e *extraCaller) end() { e.unwatch() }
 
 // do is stage 8.
 func (e *extraCaller) do(p *pair) (fit bool) {
+	handed := false
 	defer func() {
 		if cause := recover(); cause != nil {
 			e.call.Close()
 			e.comparing.log.Error("a comparison panicked; please report this", "cause", cause, "stack", string(debug.Stack()))
-			if !e.wasOverdue() {
+			if p.unwatch(); !e.wasOverdue() && p.job < trying {
 				p.skip(migration.SkipInternal)
 			}
 		}
-		p.release()
+		if !handed {
+			p.release()
+		}
 	}()
-	switch skip, err := e.complete(p); {
-	case e.wasOverdue():
+	if p.job >= trying {
+		e.consult(p)
+		return true
+	}
+	skip, err := e.complete(p)
+	if e.wasOverdue() {
+		return true
+	}
+	if err == nil && skip == "" && !p.hasBoth {
+		noteAnswer(&p.judged, p.moving, e.side, &p.capture(e.side).Head, e.took)
+	}
+	switch {
 	case err != nil:
 		e.failed(p, err)
 	case skip != "":
 		p.skip(skip)
-	default:
-		if !p.hasBoth {
-			noteAnswer(&p.judged, p.moving, e.side, &p.capture(e.side).Head, e.took)
+	case p.job == reading:
+		p.job = completing
+		if handed = p.laneTo(stage.LegacySide).add(p); !handed {
+			p.skip(migration.SkipQueueFull)
 		}
-		e.comparing.compare(p)
+	default:
+		handed = e.comparing.compare(p) && p.askAgain()
 	}
 	return true
 }
@@ -191,16 +207,29 @@ func (e *extraCaller) wasOverdue() bool {
 
 // complete gets the answer that p lacks, or returns why it did not or how the call failed.
 func (e *extraCaller) complete(p *pair) (migration.Skip, error) {
-	timeout := p.moving.config.Timeout
+	skip := e.late(p)
+	if skip == "" && p.job == reading {
+		skip = p.aim()
+	}
+	if skip != "" || p.hasBoth {
+		return skip, nil
+	}
+	return e.fetch(p, p.capture(e.side), e.outwait(p, p.moving.config.Timeout))
+}
+
+// late returns why it is too late for a call, if it is.
+func (e *extraCaller) late(p *pair) migration.Skip {
 	switch {
 	case e.comparing.stopped.Err() != nil:
-		return migration.SkipStopped, nil
-	case p.hasBoth:
-		return "", nil
-	case sock.Now()-p.queued > timeout:
-		return migration.SkipQueueSlow, nil
+		return migration.SkipStopped
+	case !p.hasBoth && sock.Now()-p.queued > p.moving.config.Timeout:
+		return migration.SkipQueueSlow
 	}
-	timeout = e.outwait(p, timeout)
+	return ""
+}
+
+// fetch sends p's request, and keeps the answer.
+func (e *extraCaller) fetch(p *pair, answer *body.Capture, timeout time.Duration) (migration.Skip, error) {
 	req, fields := &p.Request, len(p.Request.Header)
 	if p.Mark != "" {
 		req.Header = append(req.Header, message.Field{Name: p.moving.mark, Value: body.MarkValue})
@@ -209,13 +238,16 @@ func (e *extraCaller) complete(p *pair) (migration.Skip, error) {
 	defer e.upload.Wait()
 	defer e.call.Close()
 	began := sock.Now()
+	if e.side == stage.GoSide && !e.timing {
+		p.watch(nil)
+	}
 	failure := e.call.Do(e.pool, req, &e.upload, &upstream.Options{Timeout: timeout, Total: true, Harmless: true, Twin: true})
+	p.unwatch()
 	req.Header = req.Header[:fields]
 	if failure != nil {
 		return "", failure
 	}
 	e.took = sock.Now() - began
-	answer := p.capture(e.side)
 	answer.Reset(&e.call.Response)
 	for {
 		piece, err := e.call.Next()
@@ -241,21 +273,35 @@ func (e *extraCaller) failed(p *pair, err error) {
 		p.period.GoFailed(p.endpoint)
 	}
 	noteError(&p.judged, e.side, err)
+	p.quietRead()
 	p.period.Observe(&p.judged)
 	p.skip(skipFor(e.side, err))
 }
 
-// compare counts a whole pair as compared, or as skipped if it cannot be.
-func (c *comparing) compare(p *pair) {
+// compare counts a whole pair as compared, or as skipped if it cannot be. It reports whether legacy should be asked again.
+func (c *comparing) compare(p *pair) (try bool) {
+	isRead := p.back.number != 0
+	if isRead && c.writes.at(&p.back.path).Load() > p.back.number {
+		p.skip(migration.SkipOverwritten)
+		return false
+	}
 	if err := c.differ(p); err != nil {
+		p.quietRead()
 		p.period.Observe(&p.judged)
 		p.skip(migration.SkipTooLarge)
-		return
+		return false
 	}
-	p.moving.Compared(p.period, migration.Call{
+	call := migration.Call{
 		Endpoint: p.endpoint, Subject: maphash.Bytes(callSeed, p.rawPath), Outcome: &p.judged,
 		Succeeded: max(p.Legacy.Head.Status, p.Go.Head.Status) < http.StatusBadRequest,
-	}, p.differences, p)
+	}
+	if isRead {
+		call.Succeeded = p.weighRead()
+		p.quietRead()
+	}
+	call.Noise, try = c.sift(p)
+	p.moving.Compared(p.period, call, p.differences, p)
+	return try
 }
 
 func (c *comparing) differ(p *pair) (err error) {

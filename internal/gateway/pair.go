@@ -41,8 +41,26 @@ type pair struct {
 	queued    time.Duration
 	held      int // bytes charged to comparing.memory
 
+	job      job
+	back     readBack
+	stalling stallWatch
+	stall    *migration.Stall // that a probe is for
+	again    body.Capture     // legacy's answer to a try or a probe
+
 	differences []compare.Difference
 }
+
+// job is what a lane is to do with a pair.
+type job uint8
+
+const (
+	completing job = iota // get the answer that it lacks, and compare
+	reading               // make a write's pair that of its read-back, and get Go's answer
+	trying                // ask legacy again about a pair that has been counted
+	probing               // ask legacy what Go has not answered; nothing is counted
+)
+
+func (p *pair) laneTo(side stage.Side) *lane { return p.plan.side(p.route, side).lanes[side] }
 
 func (p *pair) capture(side stage.Side) *body.Capture {
 	if side == stage.GoSide {
@@ -66,7 +84,9 @@ func (p *pair) keepRequest(x *exchange, content []byte, trailer message.Header) 
 	p.RequestBody = append(p.RequestBody[:0], content...)
 	p.rawPath = append(p.rawPath[:0], x.rawPath...)
 	p.endpoint = append(p.endpoint[:0], x.endpoint...)
-	p.judged = continued(&x.judged)
+	if p.judged = continued(&x.judged); len(content) > 0 { // queries to one URL are not repeats of each other
+		p.judged.Call += maphash.Bytes(callSeed, content)
+	}
 	p.Schema = p.moving.config.Schema
 	p.Route, p.Mark, p.trailer = p.route.Path.String(), p.moving.config.Mark, nil
 	if p.Added = append(p.Added[:0], x.addedNames()...); !p.plan.Forwarded.Untouched {
@@ -82,7 +102,7 @@ func (p *pair) keepRequest(x *exchange, content []byte, trailer message.Header) 
 }
 
 func (p *pair) charge() bool {
-	held := cap(p.Request.Storage) + cap(p.RequestBody) + p.Legacy.Held() + p.Go.Held()
+	held := cap(p.Request.Storage) + cap(p.RequestBody) + p.Legacy.Held() + p.Go.Held() + p.again.Held()
 	if held == p.held {
 		return true
 	}
@@ -97,12 +117,14 @@ func (p *pair) empty() {
 	p.held = 0
 	p.Legacy.Reset(nil)
 	p.Go.Reset(nil)
+	p.again.Reset(nil)
 }
 
 func (p *pair) release() {
 	p.empty()
 	p.plan, p.route, p.moving, p.period, p.lane, p.differences = nil, nil, nil, nil, nil, nil
 	p.dropped, p.hasBoth, p.goPartial = "", false, false
+	p.job, p.back.number, p.back.route, p.stall, p.Secrets = completing, 0, nil, nil, nil
 	if cap(p.Request.Storage)+cap(p.RequestBody) <= maxKeptHead {
 		p.comparing.pairs.Put(p)
 	}
@@ -116,7 +138,11 @@ func (p *pair) skip(reason migration.Skip) {
 
 func (p *pair) segments(name string) [][]byte {
 	p.path.Parse(p.rawPath)
-	return namedSegments(p.route, &p.path, name)
+	values := namedSegments(p.route, &p.path, name)
+	if p.back.route != nil {
+		values = append(values, namedSegments(p.back.route, &p.back.path, name)...)
+	}
+	return values
 }
 
 func namedSegments(r *config.Route, path *route.Path, name string) (values [][]byte) {

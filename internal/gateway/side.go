@@ -25,6 +25,8 @@ func (x *exchange) migrate(m *moving) {
 	var skip migration.Skip
 	if harmless && period.Stage.Compares() {
 		skip = x.beginPair(m, period, side)
+	} else if !harmless {
+		skip = x.beginWrite(m, period, side)
 	}
 	p := x.pair
 
@@ -48,9 +50,9 @@ func (x *exchange) migrate(m *moving) {
 	x.endpoint = m.namer.Append(x.endpoint[:0], x.request.Method, &x.route.Rule, &x.path, x)
 	if err != nil {
 		noteError(&x.judged, side, err)
-		x.judged.Abandoned = p != nil && !fallback && side == stage.LegacySide && serverFailed(err)
+		x.judged.Abandoned = p != nil && harmless && !fallback && side == stage.LegacySide && serverFailed(err)
 	}
-	x.judged.Continued = x.pair != nil
+	x.judged.Continued = x.pair != nil && harmless
 	period.Served(x.endpoint, !harmless, side, &x.judged)
 	if goFailed || side == stage.GoSide && err != nil && serverFailed(err) {
 		period.GoFailed(x.endpoint)
@@ -179,7 +181,7 @@ func (x *exchange) beginPair(m *moving, period *migration.Period, side stage.Sid
 		skip = migration.SkipSample
 	case x.request.Upgrade:
 		skip = migration.SkipStream
-	case x.request.Length > maxKeptRequest:
+	case x.request.Length > maxKeptRequest && x.options.Harmless:
 		skip = migration.SkipTooLarge
 	case l.full():
 		skip = migration.SkipQueueFull
@@ -197,9 +199,14 @@ func (x *exchange) beginPair(m *moving, period *migration.Period, side stage.Sid
 func (x *exchange) finishPair(side stage.Side, err error) (handed bool) {
 	p := x.pair
 	content, trailer, whole := x.upload.Whole()
+	if p.job == reading { // the read has no body
+		content, trailer, whole = nil, nil, true
+	}
 	switch {
 	case err != nil:
 		x.dropPair(skipFor(side, err))
+	case p.job == reading && x.status >= http.StatusBadRequest:
+		x.dropPair(migration.SkipRefused)
 	case !x.upload.Read():
 		x.dropPair(migration.SkipCaller)
 	case !whole:

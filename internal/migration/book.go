@@ -31,13 +31,14 @@ const (
 )
 
 // count is the calls that could have shown a fault, those that did, and apart from both the repeats of those that did.
-// Its JSON form is stored.
-type count [3]int64
+// Last come the calls with noise, which are not among the faulty. Its JSON form is stored.
+type count [4]int64
 
 const (
 	calls = iota
 	faulty
 	repeats
+	noisy
 )
 
 // book is the evidence for promotion, by Go build. Its JSON form is stored.
@@ -168,6 +169,7 @@ func (b book) sound() bool {
 type weight struct {
 	keys        int
 	bad, n      float64
+	noise       float64
 	withRepeats float64 // the rate if the repeats of all keys but one count
 	capped      bool    // some key has had more calls than count
 }
@@ -195,6 +197,7 @@ func (p page) weigh(f fault, limit float64, keys int) (w weight) {
 		w.capped = w.capped || n > most
 		w.n += min(n, most)
 		w.bad += max(min(bad, 1), bad*min(1, most/n))
+		w.noise += float64(c[f][noisy]) * min(1, most/n)
 		again *= min(1, most/(n+again))
 		repeated, worst = repeated+again, max(worst, again)
 	}

@@ -41,6 +41,9 @@ type Group struct {
 	Unexcused int64 `json:"unexcused,omitempty"`
 	// Merged is set if a "*" in Path stands for keys of any kind. It holds the ids of the groups that were one for each key.
 	Merged []string `json:"merged,omitempty"`
+	// Noise counts the times that it was noise, which Count leaves out. Tries are by endpoint.
+	Noise int64            `json:"noise,omitempty"`
+	Tries map[string]Tries `json:"tries,omitempty"`
 	// Redaction is the fingerprint under which the samples were made.
 	Redaction string `json:"redaction,omitempty"`
 	// Rules is the fingerprint of the rules under which the cause was last seen.
@@ -88,6 +91,7 @@ type groups struct {
 	byCause   map[cause]*Group
 	folded    []*Group // those with Merged
 	size      int      // of all samples
+	tried     int      // all Tries
 	redaction string
 
 	// The store has yet to lose the groups in removed, and with purge all its samples.
@@ -99,22 +103,37 @@ type groups struct {
 // of its causes needs it.
 func (m *Migration) Compared(p *Period, call Call, differences []compare.Difference, mismatch Mismatch) {
 	if len(differences) == 0 {
-		p.compared(call, nil, false)
+		p.compared(call, nil, false, false)
 		return
 	}
 	var idSpace [8]string
 	var needy []*Group
-	ids, mismatched := idSpace[:0], false
+	var causes []string
+	ids, mismatched, noisy := idSpace[:0], false, false
 	slot := Slot{Endpoint: string(call.Endpoint), At: now(), call: mismatch.Call()}
 
 	m.mu.Lock()
-	for _, d := range differences {
+	for i, d := range differences {
 		g := m.groups.get(cause{d.Path, d.Kind}, slot.At)
-		if slices.Contains(ids, g.ID) {
+		seen := slices.Contains(ids, g.ID)
+		if !seen {
+			ids = append(ids, g.ID)
+		}
+		if i < len(call.Noise) && call.Noise[i] {
+			if noisy = true; !seen {
+				g.countNoise(slot, p.rules)
+			}
 			continue
 		}
+		if slices.Contains(causes, g.ID) {
+			continue
+		}
+		if t := g.Tries[slot.Endpoint]; t.Noisy() && call.Noise != nil {
+			t.Beyond++
+			g.Tries[slot.Endpoint] = t
+		}
 		g.count(slot, p.rules)
-		ids, mismatched = append(ids, g.ID), mismatched || !g.Accepted.Excuses(slot.Endpoint)
+		causes, mismatched = append(causes, g.ID), mismatched || !g.Accepted.Excuses(slot.Endpoint)
 		if g.place(slot) >= 0 {
 			needy = append(needy, g)
 		}
@@ -126,10 +145,10 @@ func (m *Migration) Compared(p *Period, call Call, differences []compare.Differe
 		m.keepSample(needy, slot, mismatch, brief)
 	}
 	if mismatched && call.Outcome != nil {
-		call.Outcome.groups = slices.Clone(ids[:min(len(ids), maxCauses)])
+		call.Outcome.groups = causes[:min(len(causes), maxCauses)]
 	}
 	// Counting comes last, so that whoever sees the count finds the sample.
-	p.compared(call, ids, mismatched)
+	p.compared(call, ids, mismatched, noisy && !mismatched)
 }
 
 // keepSample makes the sample with no lock held, since redacting is slow.
@@ -156,7 +175,8 @@ func (m *Migration) keepSample(needy []*Group, slot Slot, mismatch Mismatch, bri
 	}
 }
 
-func (gs *groups) get(c cause, at time.Time) *Group {
+// find returns the group that counts a cause, or nil.
+func (gs *groups) find(c cause) *Group {
 	if g := gs.byCause[c]; g != nil {
 		return g
 	}
@@ -164,6 +184,13 @@ func (gs *groups) get(c cause, at time.Time) *Group {
 		if g.Kind == c.kind && compare.Covers(g.Path, c.path) {
 			return g
 		}
+	}
+	return nil
+}
+
+func (gs *groups) get(c cause, at time.Time) *Group {
+	if g := gs.find(c); g != nil {
+		return g
 	}
 	if len(gs.byCause) >= MaxGroups {
 		return gs.add(overflow, at)
@@ -215,7 +242,7 @@ func (gs *groups) remove(g *Group) {
 	delete(gs.byCause, cause{g.Path, g.Kind})
 	gs.folded = slices.DeleteFunc(gs.folded, func(other *Group) bool { return other == g })
 	gs.dropSamples(g)
-	gs.removed = append(gs.removed, g.ID)
+	gs.removed, gs.tried = append(gs.removed, g.ID), gs.tried-len(g.Tries)
 }
 
 func (gs *groups) dropSamples(g *Group) {
@@ -272,7 +299,7 @@ func (g *Group) place(candidate Slot) int {
 
 func (g *Group) clone() Group {
 	c := *g
-	c.Endpoints, c.Slots = maps.Clone(g.Endpoints), slices.Clone(g.Slots)
+	c.Endpoints, c.Tries, c.Slots = maps.Clone(g.Endpoints), maps.Clone(g.Tries), slices.Clone(g.Slots)
 	return c
 }
 

@@ -130,6 +130,9 @@ func (m *Migration) watch(at time.Time) (rolledBack bool) {
 	if raised == nil && g.outage.plain(at, min(alarmKeys, g.Keys)) {
 		raised = &alarm{fmt.Sprintf("Go is down: it failed %d calls in a row", g.outage.failed), slices.Clone(g.whole.groups)}
 	}
+	if raised == nil {
+		raised = m.stalls.hung(at, p.Since, g.Slow, min(alarmKeys, g.Keys))
+	}
 	if raised == nil || !g.armed {
 		return false
 	}
@@ -189,6 +192,7 @@ func (g *guard) judge(o *Outcome, b book, at time.Time) (raised *alarm) {
 				c[repeats]++
 			} else {
 				c[calls], c[faulty] = c[calls]+1, c[faulty]+int64(oneIf(bad))
+				c[noisy] += int64(oneIf(f == mismatchFault && o.noisy))
 			}
 		}
 		for _, d := range [...]*detector{&w.detector, &g.whole} {
@@ -217,7 +221,7 @@ func (g *guard) judge(o *Outcome, b book, at time.Time) (raised *alarm) {
 	case legacy.Result == Worked:
 		slow := port.Took-legacy.Took > g.Slow
 		enter(slowFault, slow, oneIf(slow)-oneIf(legacy.Took-port.Took > g.Slow))
-		if o.agreed || o.mismatched {
+		if o.agreed || o.mismatched || o.noisy {
 			enter(mismatchFault, o.mismatched, 0)
 		}
 	case port.news() && !o.Continued && w.timed == timedEnough:

@@ -166,7 +166,7 @@ func (s *snapshot) since(before *snapshot) (l letter, news bool) {
 	for id, g := range s.groups {
 		was, more := before.groups[id], letterGroup{Group: g}
 		more.Count, more.Endpoints, more.Slots = g.Count, maps.Clone(g.Endpoints), nil
-		more.Unexcused -= was.Unexcused
+		more.Unexcused, more.Noise, more.Tries = g.Unexcused-was.Unexcused, g.Noise-was.Noise, nil
 		for _, part := range append([]string{id}, g.Merged...) {
 			more.Count -= before.groups[part].Count
 			for name, n := range before.groups[part].Endpoints {
@@ -178,7 +178,7 @@ func (s *snapshot) since(before *snapshot) (l letter, news bool) {
 				more.Samples = append(more.Samples, letterSample{slot, slot.call, slot.unstored})
 			}
 		}
-		if more.Count > 0 || more.Samples != nil {
+		if more.Count > 0 || more.Noise > 0 || more.Samples != nil {
 			l.Groups = append(l.Groups, more)
 		}
 	}
@@ -189,6 +189,7 @@ func (e *Evidence) add(other *Evidence, sign int64) {
 	e.Eligible += sign * other.Eligible
 	e.Compared += sign * other.Compared
 	e.Mismatched += sign * other.Mismatched
+	e.Noise += sign * other.Noise
 	e.Answered.Legacy += sign * other.Answered.Legacy
 	e.Answered.Go += sign * other.Answered.Go
 	e.Fallbacks += sign * other.Fallbacks
@@ -207,6 +208,7 @@ func (e *Endpoint) add(other *Endpoint, sign int64) {
 	e.Requests += sign * other.Requests
 	e.Compared += sign * other.Compared
 	e.Mismatched += sign * other.Mismatched
+	e.Noise += sign * other.Noise
 	e.Failed += sign * other.Failed
 	e.Succeeded += sign * other.Succeeded
 	e.Subjects, e.Function = max(e.Subjects, other.Subjects), e.Function || other.Function
@@ -241,7 +243,7 @@ func (m *Migration) receive(l *letter) {
 		m.mu.Lock()
 		g := m.groups.get(cause{more.Path, more.Kind}, more.First)
 		g.Count, g.Unexcused, g.dirty = g.Count+more.Count, g.Unexcused+more.Unexcused, true
-		if more.Last.After(g.Last) {
+		if g.Noise += more.Noise; more.Last.After(g.Last) {
 			g.Last, g.Rules = more.Last, more.Rules
 		}
 		for name, n := range more.Endpoints {

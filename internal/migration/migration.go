@@ -28,6 +28,8 @@ type Settings struct {
 	// Guard, if zero, is DefaultGuard.
 	Guard Guard
 	Parts []Part
+	// NoiseCalls is how often in a second legacy may be asked again. At 0 nothing is noise.
+	NoiseCalls int
 }
 
 // Migration is one named thing moving from legacy to Go. It is safe for concurrent use.
@@ -38,6 +40,9 @@ type Migration struct {
 	period current
 	peers  atomic.Pointer[[]*storedEvidence]
 	guard  guard
+
+	stalls  stalls
+	budgets [budgets]budget
 
 	// saving is held while the store is written, and never by a request. It is taken before mu.
 	saving   sync.Mutex

@@ -53,8 +53,8 @@ type Outcome struct {
 	buildSize uint8
 
 	// These are set by Compared.
-	agreed, mismatched bool
-	groups             []string
+	agreed, mismatched, noisy bool
+	groups                    []string
 }
 
 const (

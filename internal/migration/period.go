@@ -38,6 +38,9 @@ const (
 	SkipGoTimeout     Skip = "go_timeout"     // Go gave none in time
 	SkipLegacyError   Skip = "legacy_error"   // legacy gave no answer
 	SkipLegacyTimeout Skip = "legacy_timeout" // legacy gave none in time
+	SkipRefused       Skip = "refused"        // the write was answered with 400 or more, so there is nothing to read back
+	SkipNoRead        Skip = "no_read"        // the write's reply makes no read that may be sent
+	SkipOverwritten   Skip = "overwritten"    // a later write may have come before the read
 	SkipStopped       Skip = "stopped"        // graft stopped first
 	SkipInternal      Skip = "internal"       // comparing failed; the log says why
 )
@@ -57,12 +60,14 @@ func SkipFailed(side stage.Side, timeout bool) Skip {
 
 // Evidence is the plain totals of a period. Its JSON form is stored.
 type Evidence struct {
-	// Eligible counts calls without effect at a stage that compares. Each ends up compared or skipped.
-	Eligible   int64          `json:"eligible"`
-	Compared   int64          `json:"compared"`
-	Mismatched int64          `json:"mismatched"`
-	Skipped    map[Skip]int64 `json:"skipped"`
-	Answered   struct {
+	// Eligible counts calls without effect, and read-backs, at a stage that compares. Each ends up compared or skipped.
+	Eligible   int64 `json:"eligible"`
+	Compared   int64 `json:"compared"`
+	Mismatched int64 `json:"mismatched"`
+	// Noise counts the comparisons that found noise and no mismatch.
+	Noise    int64          `json:"noise"`
+	Skipped  map[Skip]int64 `json:"skipped"`
+	Answered struct {
 		Legacy int64 `json:"legacy"`
 		Go     int64 `json:"go"`
 	} `json:"answered"`
@@ -76,6 +81,7 @@ type Endpoint struct {
 	Writes     bool  `json:"writes,omitempty"`
 	Compared   int64 `json:"compared,omitempty"`
 	Mismatched int64 `json:"mismatched,omitempty"`
+	Noise      int64 `json:"noise,omitempty"`
 	// Succeeded counts the comparisons in which neither side refused or failed, and Subjects their different subjects.
 	Succeeded int64          `json:"succeeded,omitempty"`
 	Subjects  int            `json:"subjects,omitempty"`
@@ -98,6 +104,8 @@ type Call struct {
 	Subject uint64
 	// Succeeded means that neither side refused or failed. Two errors agree without showing that the port works.
 	Succeeded bool
+	// Noise, unless it is nil, says which of the differences are.
+	Noise []bool
 	// Outcome, if it is not nil, is for the guard.
 	Outcome *Outcome
 }
@@ -182,7 +190,7 @@ func (t *tally) Answered(side stage.Side, fallback bool) {
 	t.mu.Unlock()
 }
 
-func (t *tally) compared(call Call, groups []string, mismatched bool) {
+func (t *tally) compared(call Call, groups []string, mismatched, noisy bool) {
 	t.lock()
 	defer t.mu.Unlock()
 	e := t.endpoint(call.Endpoint)
@@ -190,7 +198,7 @@ func (t *tally) compared(call Call, groups []string, mismatched bool) {
 	e.Compared++
 	t.meters[stage.GoSide].compared++
 	if o := call.Outcome; o != nil {
-		o.agreed, o.mismatched = call.Succeeded && !mismatched, mismatched
+		o.agreed, o.mismatched, o.noisy = call.Succeeded && !mismatched && !noisy, mismatched, noisy && call.Succeeded
 		t.observe(o)
 	}
 	if call.Succeeded {
@@ -199,6 +207,10 @@ func (t *tally) compared(call Call, groups []string, mismatched bool) {
 			e.subjects = append(e.subjects, call.Subject)
 			e.Subjects = max(e.Subjects, len(e.subjects))
 		}
+	}
+	if noisy {
+		t.evidence.Noise++
+		e.Noise++
 	}
 	if mismatched {
 		t.evidence.Mismatched++

@@ -49,6 +49,7 @@ func load(s *store.Store, settings Settings, state store.State) (*Migration, err
 			return nil, fmt.Errorf("a stored group of %s: %w", m.name, err)
 		}
 		m.groups.byCause[cause{g.Path, g.Kind}] = g
+		m.groups.tried += len(g.Tries)
 		for _, slot := range g.Slots {
 			m.groups.size += slot.Size
 		}

@@ -42,14 +42,16 @@ type Needs struct {
 
 // PartEvidence is what is known of one route or function in one build.
 type PartEvidence struct {
-	Name       string   `json:"name"`
-	Build      string   `json:"build,omitempty"`
-	Keys       int      `json:"keys"`
-	Mismatches Rate     `json:"mismatches"`
-	Errors     Rate     `json:"errors"`
-	Slow       Rate     `json:"slow"`
-	Unchecked  []string `json:"unchecked,omitempty"`
-	Needs      Needs    `json:"needs"`
+	Name       string `json:"name"`
+	Build      string `json:"build,omitempty"`
+	Keys       int    `json:"keys"`
+	Mismatches Rate   `json:"mismatches"`
+	Errors     Rate   `json:"errors"`
+	// Noise counts the comparisons with noise and no mismatch. The bound on mismatches takes them for such.
+	Noise     int64    `json:"noise"`
+	Slow      Rate     `json:"slow"`
+	Unchecked []string `json:"unchecked,omitempty"`
+	Needs     Needs    `json:"needs"`
 	// Reason is why it cannot be promoted, or "".
 	Reason string `json:"reason"`
 
@@ -164,17 +166,21 @@ func (g *Guard) weigh(part Part, p page, at stage.Stage) PartEvidence {
 	e := PartEvidence{Name: part.Name, Unchecked: part.Unchecked}
 	// A write reaches Go only once Go answers someone, and is timed only against what legacy has shown.
 	wanted := [faults]bool{part.Compared, part.Compared || at > 0, part.Compared}
-	capped := false
+	capped, noise := false, 0.0
 	for i, rate := range [faults]*Rate{&e.Mismatches, &e.Errors, &e.Slow} {
 		f := fault(i)
 		limit := g.limit(f)
 		w := p.weigh(f, limit, g.Keys)
-		*rate = Rate{int64(math.Round(w.bad)), int64(w.n), upperBound(w.bad, w.n), limit}
+		*rate = Rate{int64(math.Round(w.bad)), int64(w.n), upperBound(w.bad+w.noise, w.n), limit}
+		e.Noise += int64(math.Round(w.noise))
 		e.Keys = max(e.Keys, w.keys)
 		if !wanted[f] {
 			continue
 		}
-		more := needed(limit, w.bad, w.n)
+		if w.noise > limit*w.n {
+			noise = w.noise / w.n
+		}
+		more := needed(limit, w.bad+w.noise, w.n)
 		e.Needs.Calls, e.Needs.Keys = max(e.Needs.Calls, more), max(e.Needs.Keys, g.Keys-w.keys)
 		capped = capped || more > 0 && w.capped
 		if w.withRepeats > limit && !e.against {
@@ -189,7 +195,10 @@ func (g *Guard) weigh(part Part, p page, at stage.Stage) PartEvidence {
 		e.Reason = fmt.Sprintf("writes, and nothing reads that back: `functions: {%s: {read_back: waived}}` in the migration accepts that", part.Name)
 	case part.Unchecked != nil:
 		e.against = true
-		e.Reason = fmt.Sprintf("moves writes that nothing reads back (%s): `read_back: waived` on the route accepts that", strings.Join(part.Unchecked, ", "))
+		e.Reason = fmt.Sprintf("moves writes that nothing reads back (%s): give the route a `read_back`, or `read_back: waived`", strings.Join(part.Unchecked, ", "))
+	case noise > 0 && e.Mismatches.Count <= e.Noise:
+		e.Reason = strings.TrimPrefix(e.Reason+"; it ", "; it ") +
+			fmt.Sprintf("has noise in %s of calls, which is no agreement until a rule from `graft diffs --suggest` covers it", percent(noise))
 	case e.against:
 	case e.Needs.Calls > 0 || e.Needs.Keys > 0:
 		e.Reason = e.Needs.describe(part.Compared, capped)
