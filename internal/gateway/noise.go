@@ -41,7 +41,7 @@ func (e *extraCaller) consult(p *pair) {
 	switch {
 	case skip != "" || err != nil || p.again.Head.Status >= http.StatusInternalServerError:
 	case p.job == probing:
-		p.moving.Stalled(p.stall, e.took)
+		p.stall.Legacy(e.took)
 	default:
 		comparer := <-e.comparing.comparers
 		defer func() { e.comparing.comparers <- comparer }()

@@ -3,6 +3,7 @@ package gateway
 import (
 	"time"
 
+	"graft/internal/message"
 	"graft/internal/migration"
 	"graft/internal/stage"
 )
@@ -60,19 +61,23 @@ func (p *pair) stalled() {
 	if x == nil {
 		if legacy := p.judged.Sides[stage.LegacySide]; legacy.Result == migration.Worked {
 			w.stall.Key = p.judged.Key
-			m.Stalled(w.stall, legacy.Took)
+			w.stall.Legacy(legacy.Took)
+			m.Stalled(w.stall)
 		}
 		return
 	}
-	if !m.Allow(migration.StallCalls, stallCalls) {
-		return
+	c, plan, route, stall, request := p.comparing, p.plan, p.route, w.stall, new(message.Request)
+	request.CopyFrom(&x.request)
+	stall.Key, stall.Ask = x.judged.Key, func() {
+		if !m.Allow(migration.StallCalls, stallCalls) {
+			return
+		}
+		probe := c.newPair()
+		probe.plan, probe.route, probe.moving, probe.job, probe.stall = plan, route, m, probing, stall
+		probe.Request, probe.RequestBody, probe.trailer, probe.Mark = *request, nil, nil, m.config.Mark
+		if !probe.charge() || !probe.laneTo(stage.LegacySide).add(probe) {
+			probe.release()
+		}
 	}
-	w.stall.Key = x.judged.Key
-	probe := p.comparing.newPair()
-	probe.plan, probe.route, probe.moving, probe.job, probe.stall = p.plan, p.route, m, probing, w.stall
-	probe.Request.CopyFrom(&x.request)
-	probe.RequestBody, probe.trailer, probe.Mark = probe.RequestBody[:0], nil, m.config.Mark
-	if !probe.charge() || !probe.laneTo(stage.LegacySide).add(probe) {
-		probe.release()
-	}
+	m.Stalled(stall)
 }

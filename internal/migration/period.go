@@ -61,18 +61,18 @@ func SkipFailed(side stage.Side, timeout bool) Skip {
 // Evidence is the plain totals of a period. Its JSON form is stored.
 type Evidence struct {
 	// Eligible counts calls without effect, and read-backs, at a stage that compares. Each ends up compared or skipped.
-	Eligible   int64 `json:"eligible"`
-	Compared   int64 `json:"compared"`
-	Mismatched int64 `json:"mismatched"`
-	// Noise counts the comparisons that found noise and no mismatch.
-	Noise    int64          `json:"noise"`
-	Skipped  map[Skip]int64 `json:"skipped"`
-	Answered struct {
+	Eligible   int64          `json:"eligible"`
+	Compared   int64          `json:"compared"`
+	Mismatched int64          `json:"mismatched"`
+	Skipped    map[Skip]int64 `json:"skipped"`
+	Answered   struct {
 		Legacy int64 `json:"legacy"`
 		Go     int64 `json:"go"`
 	} `json:"answered"`
 	// Fallbacks counts the calls that legacy was given because Go had failed them.
 	Fallbacks int64 `json:"fallbacks"`
+	// Noise counts the comparisons that found noise and no mismatch.
+	Noise int64 `json:"noise"`
 }
 
 // Endpoint is the evidence for one endpoint. Its JSON form is stored.

@@ -27,10 +27,16 @@ type Stall struct {
 	Began time.Time
 	// Heard is Migration.Heard from before the call.
 	Heard uint64
+	// Ask, unless legacy's time is known, sends it the same call. It is called at most once, and only when enough
+	// callers wait, so that one slow call costs legacy nothing. It must not block.
+	Ask func()
 
 	ended  atomic.Pointer[time.Time]
-	legacy time.Duration
+	legacy atomic.Pointer[time.Duration]
 }
+
+// Legacy says how long legacy took to answer the same call.
+func (s *Stall) Legacy(took time.Duration) { s.legacy.Store(&took) }
 
 // End says that the call waits no more.
 func (s *Stall) End() { s.ended.Store(new(time.Now())) }
@@ -47,15 +53,15 @@ func (m *Migration) Hear() { m.stalls.heard.Add(1) }
 // Heard returns a number that changes with each Hear.
 func (m *Migration) Heard() uint64 { return m.stalls.heard.Load() }
 
-// Stalled says how long legacy took to answer the call of a stall.
-func (m *Migration) Stalled(s *Stall, legacy time.Duration) {
+// Stalled tells the guard of a stall.
+func (m *Migration) Stalled(s *Stall) {
 	all := &m.stalls
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	known := slices.ContainsFunc(all.list, func(other *Stall) bool {
 		return other.Key == s.Key && other.Heard == s.Heard && other.ended.Load() == nil
 	})
-	if s.legacy = legacy; !known && len(all.list) < maxStalls {
+	if !known && len(all.list) < maxStalls {
 		all.list = append(all.list, s)
 	}
 }
@@ -64,14 +70,21 @@ func (m *Migration) Stalled(s *Stall, legacy time.Duration) {
 func (all *stalls) hung(at, since time.Time, slow time.Duration, keys int) *alarm {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	due := func(s *Stall) time.Time { return s.Began.Add(max(stallFor, slow) + 2*s.legacy) }
+	overdue := func(s *Stall, at time.Time) bool {
+		legacy := s.legacy.Load()
+		return legacy != nil && at.Sub(s.Began) > max(stallFor, slow)+2**legacy
+	}
 	all.list = slices.DeleteFunc(all.list, func(s *Stall) bool {
 		ended := s.ended.Load()
-		return s.Heard != all.heard.Load() || s.Began.Before(since) || ended != nil && (ended.Before(due(s)) || at.Sub(*ended) > time.Minute)
+		return s.Heard != all.heard.Load() || s.Began.Before(since) || ended != nil && (!overdue(s, *ended) || at.Sub(*ended) > time.Minute)
 	})
 	var waited []uint32
 	for _, s := range all.list {
-		if at.After(due(s)) && !slices.Contains(waited, s.Key) {
+		if s.Ask != nil && len(all.list) >= keys {
+			s.Ask()
+			s.Ask = nil
+		}
+		if overdue(s, at) && !slices.Contains(waited, s.Key) {
 			waited = append(waited, s.Key)
 		}
 	}

@@ -23,7 +23,8 @@ func TestHangIsKnownWithinASecond(t *testing.T) {
 		m, began := new(Migration), time.Now()
 		for i := range uint32(6) {
 			s := &Stall{Key: i % c.keys, Began: began}
-			if m.Stalled(s, c.legacy); c.then != nil {
+			s.Ask = func() { s.Legacy(c.legacy) }
+			if m.Stalled(s); c.then != nil {
 				c.then(m, s)
 			}
 		}
