@@ -129,9 +129,12 @@ func TestDashboardInBrowser(t *testing.T) {
 	click("#confirm")
 	shows("#notice", "prices: shadow → done")
 	shows("#notice", "Warning: it was held")
-	if got := side("/wrong"); got != "go" {
+	if got := side("/wrong/<i>"); got != "go" {
 		t.Errorf("after the move, %s answers", got)
 	}
+
+	shows(".progress", "1 of 2")
+	shows(".remaining", "GET /right")
 
 	// The session outlasts an upgrade and a new page.
 	r.upgrade()
@@ -142,7 +145,7 @@ func TestDashboardInBrowser(t *testing.T) {
 	click("#confirm")
 	shows(".verdict", "<i>why</i>")
 	shows(".history", "done → shadow")
-	if got := side("/wrong"); got != "legacy" {
+	if got := side("/wrong/<i>"); got != "legacy" {
 		t.Errorf("after the rollback, %s answers", got)
 	}
 	click("#rollback-all")

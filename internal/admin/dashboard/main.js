@@ -3,7 +3,7 @@ import { h, patch } from "./dom.js";
 import { clock } from "./format.js";
 import { migration } from "./migration.js";
 import { askRollback } from "./moves.js";
-import { list, progress } from "./overview.js";
+import { list, progress, remaining } from "./overview.js";
 import { change, changes, choose, refresh, state } from "./state.js";
 
 const pause = 2000;
@@ -21,7 +21,7 @@ function page() {
     h("div.banners", { role: "status" }, signedIn() && banners()),
     !signedIn() && locked(),
     all && h("main", { class: state.problem && "stale" },
-      h("div.side", progress(all), list(all)),
+      h("div.side", progress(all), list(all), remaining()),
       chosen ? migration(chosen, state.view) : h("section.card", h("p.empty", "The gateway is running, with no migration."))),
   ];
 }

@@ -13,7 +13,6 @@ export const state = {
   view: null,
   minutes: 15,
   hover: null,
-  allRoutes: false,
 };
 
 export const changes = new EventTarget();
@@ -41,10 +40,10 @@ export async function refresh() {
   if (!signedIn()) return change(state, {});
   const turn = ++asked;
   try {
-    const [status, steps] = await Promise.all([call("api/migrations"), call("steps")]);
+    const [status, steps, routes] = await Promise.all([call("api/migrations"), call("steps"), call("api/routes")]);
     if (turn < shown) return;
     shown = turn;
-    change(state, { status, steps, updated: Date.now() });
+    change(state, { status, steps, routes, updated: Date.now() });
     choose();
     if (state.view) await refreshView(state.view);
     change(state, { problem: null });
