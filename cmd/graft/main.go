@@ -31,7 +31,7 @@ func run() int {
 		SilenceErrors: true, SilenceUsage: true,
 	}
 	root.AddCommand(serveCommand(), checkCommand(), statusCommand(), diffsCommand(), acceptCommand(), replayCommand(), moveCommand(), rollbackCommand(), lockoutsCommand(), historyCommand())
-	root.AddCommand(dashboardCommand(), bindCommand(), flagsCommand(), rampCommand(), reportCommand())
+	root.AddCommand(routesCommand(), dashboardCommand(), bindCommand(), flagsCommand(), rampCommand(), reportCommand())
 	began := false
 	for commands := slices.Clone(root.Commands()); len(commands) > 0; commands = commands[1:] {
 		command := commands[0]
