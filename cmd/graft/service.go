@@ -202,12 +202,14 @@ func (s *service) upgrade() bool {
 	}
 	if err != nil {
 		findings.Resume()
+		s.gateway.Functions().Resume()
 		s.api.CountFailedUpgrade()
 		s.log.Error("the upgrade failed, and the old process is still serving", "error", errors.Join(err, s.api.Resume()))
 		return false
 	}
 	notify(s.log, fmt.Sprint("MAINPID=", pid))
 	findings.HandedOver()
+	s.gateway.Functions().HandedOver()
 	s.gateway.LeaveRoutes()
 	closeAll(&s.sockets.held)
 	s.api.HandedOver()

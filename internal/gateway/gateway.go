@@ -29,6 +29,7 @@ import (
 	"time"
 
 	"graft/internal/config"
+	"graft/internal/functions"
 	"graft/internal/migration"
 	"graft/internal/store"
 )
@@ -39,6 +40,7 @@ type Gateway struct {
 	migrations *migration.Set
 	shared     *store.Shared // nil without replicas
 	webhook    *webhook
+	functions  *functions.Hub
 	plan       atomic.Pointer[plan]
 	server     server
 	workers    workers[*conn]
@@ -92,6 +94,7 @@ func Start(c *config.Config, env Environment) (*Gateway, error) {
 	}
 	g.plan.Store(p)
 	g.traffic.start(env.Store, log)
+	g.functions = functions.Start(c, p.all(), log)
 	g.server.start()
 	go g.keepHouse()
 	return g, nil
@@ -160,6 +163,7 @@ func (g *Gateway) Reload(c *config.Config) error {
 		return err
 	}
 	g.plan.Store(p)
+	g.functions.Configure(c, p.all())
 	old.retire(p)
 	return nil
 }
@@ -190,6 +194,7 @@ func (g *Gateway) end(ctx context.Context, grace time.Duration) error {
 	g.closeObserver()
 	p.retire(new(plan))
 	g.comparing.stop(ctx)
+	g.functions.Close()
 	close(g.stop)
 	<-g.stopped
 	return g.closeMigrations()
