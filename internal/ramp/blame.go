@@ -20,6 +20,10 @@ func generatorLimit(s *result.Step, queued int64, c cost, quickest float64, limi
 	if s.Met && !closed || float64(s.TimedOut+s.Broken+s.Wrong) > allowed {
 		return ""
 	}
+	// A target that stalls makes the generator open connections until it has no files left.
+	if float64(s.Causes[load.CauseFiles]) > allowed && s.ServiceP99Ms > limits.P99Ms {
+		return ""
+	}
 	for _, cause := range []string{load.CauseFiles, load.CausePorts} {
 		if float64(s.Causes[cause]) > allowed {
 			return "it ran " + cause

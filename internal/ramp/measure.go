@@ -11,6 +11,9 @@ import (
 	"graft/internal/ramp/usage"
 )
 
+// settlePatience bounds the wait for an overloaded target to answer again.
+const settlePatience = time.Minute
+
 // measurement is one repeat of a step.
 type measurement struct {
 	repeat *result.Repeat
@@ -81,8 +84,11 @@ func (r *runner) measure(ctx context.Context, t *target, step load.Step, label s
 	if !m.repeat.Met && !r.Closed {
 		t.generator.Trim(open) // an overload opens every connection allowed, and idle ones tie up a prefork server's workers
 	}
-	if m.repeat.TimedOut > 0 && m.repeat.Failed < m.repeat.Requests && !m.cut {
-		t.generator.Settle()
+	if m.repeat.TimedOut > 0 && !m.cut {
+		r.Progress.print("  "+label+": letting the target work off its queue", false)
+		if !t.generator.Settle(settlePatience) {
+			r.Progress.Note(t.Name + ": it still does not answer, so the next steps may be charged with this one's queue")
+		}
 	}
 	return m, nil
 }

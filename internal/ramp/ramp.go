@@ -115,6 +115,7 @@ func (r *runner) prepare(ctx context.Context) (err error) {
 				return fmt.Errorf("--pid: %w", err)
 			}
 		}
+		planned.Options.Grace = r.P99 // a request that could still be in time has not failed
 		if t.generator, err = load.New(ctx, planned.Options); err != nil {
 			return fmt.Errorf("cannot reach %s: %w", planned.URL, err)
 		}

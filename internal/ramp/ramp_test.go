@@ -15,6 +15,7 @@ import (
 
 	"graft/internal/ramp/load"
 	"graft/internal/ramp/result"
+	"graft/internal/testrig"
 )
 
 func TestTargetsTakeTurnsInAnOrderThatRotates(t *testing.T) {
@@ -50,22 +51,24 @@ func TestTargetsTakeTurnsInAnOrderThatRotates(t *testing.T) {
 
 func TestAnInterruptedRunKeepsWhatItHas(t *testing.T) {
 	t.Parallel()
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	var seen atomic.Int32
-	url := serve(t, func(http.ResponseWriter, *http.Request) {
-		if seen.Add(1) == 30 {
-			cancel()
+	testrig.Steadily(t, func(t testing.TB) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		var seen atomic.Int32
+		url := serve(t, func(http.ResponseWriter, *http.Request) {
+			if seen.Add(1) == 30 {
+				cancel()
+			}
+		})
+		r, err := Run(ctx, plan(t, Plan{Loads: []int{10, 50, 100}}, load.Options{Connections: 1}, url))
+		if !errors.Is(err, context.Canceled) || r == nil || !r.Interrupted {
+			t.Fatalf("got %+v, %v", r, err)
+		}
+		target := r.Targets[0]
+		if last := target.Steps[len(target.Steps)-1]; target.Claim() != "at least 10" || !last.Partial || last.Rate != 50 || last.Requests < 19 || last.Failed > 0 {
+			t.Errorf("%s, and the last step is %+v", target.Claim(), last)
 		}
 	})
-	r, err := Run(ctx, plan(t, Plan{Loads: []int{10, 50, 100}}, load.Options{Connections: 1}, url))
-	if !errors.Is(err, context.Canceled) || r == nil || !r.Interrupted {
-		t.Fatalf("got %+v, %v", r, err)
-	}
-	target := r.Targets[0]
-	if last := target.Steps[len(target.Steps)-1]; target.Claim() != "at least 10" || !last.Partial || last.Rate != 50 || last.Requests < 19 || last.Failed > 0 {
-		t.Errorf("%s, and the last step is %+v", target.Claim(), last)
-	}
 }
 
 func TestTheSearchClosesInOnAnyCapacity(t *testing.T) {
@@ -111,6 +114,8 @@ func TestWhoWasTheLimit(t *testing.T) {
 		"no CPU":                      {step: result.Step{Figures: result.Figures{P99Ms: 900, GeneratorCores: allCores}}, want: "all the CPU"},
 		"no CPU in a closed loop":     {step: result.Step{Concurrency: 8, Figures: result.Figures{Met: true, GeneratorCores: allCores}}, want: "all the CPU"},
 		"shared cores":                {step: result.Step{Figures: result.Figures{P99Ms: 900}}, cost: cost{generator: 50, coresBusy: 100}, want: "50% with its own"},
+		"no files":                    {step: result.Step{Causes: map[string]int64{load.CauseFiles: 9}}, want: "out of open files"},
+		"a stall took the files":      {step: result.Step{Causes: map[string]int64{load.CauseFiles: 9}, Figures: result.Figures{ServiceP99Ms: 900}}},
 		"no ports":                    {step: result.Step{Causes: map[string]int64{load.CausePorts: 9}}, want: "out of local ports"},
 	} {
 		c.step.Rate, c.step.Requests = 1000, 1000

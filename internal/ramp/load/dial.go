@@ -5,9 +5,12 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"net/netip"
 	"time"
+
+	"golang.org/x/net/http2"
 
 	"graft/internal/sock"
 )
@@ -27,11 +30,14 @@ func (g *Generator) reach() error {
 	}
 	defer probe.Close()
 	g.address = probe.RemoteAddr().String()
-	if g.TLS == nil {
-		return nil
-	}
 	ctx, cancel := context.WithTimeout(g.ctx, patience)
 	defer cancel()
+	if g.TLS == nil {
+		if g.HTTP2 && !speaksHTTP2(ctx, probe) {
+			return errNoHTTP2
+		}
+		return nil
+	}
 	secure := tls.Client(probe, g.TLS)
 	defer secure.Close()
 	if err := secure.HandshakeContext(ctx); err != nil {
@@ -41,6 +47,16 @@ func (g *Generator) reach() error {
 		return errNoHTTP2
 	}
 	return nil
+}
+
+// speaksHTTP2 reports whether the client's preface is answered with SETTINGS (RFC 9113, section 3.4).
+func speaksHTTP2(ctx context.Context, conn net.Conn) bool {
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	// Only the frame's head is read, and a write that fails shows in that.
+	_, _ = io.WriteString(conn, http2.ClientPreface)
+	_ = http2.NewFramer(conn, nil).WriteSettings()
+	head, err := http2.ReadFrameHeader(conn)
+	return err == nil && head.Type == http2.FrameSettings
 }
 
 // connection is a socket that is interrupted when the Generator's context ends.

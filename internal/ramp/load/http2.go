@@ -18,6 +18,7 @@ type http2Client struct {
 }
 
 func newHTTP2(g *Generator) *http2Client {
+	dialer := &net.Dialer{Timeout: g.Timeout}
 	protocols := new(http.Protocols)
 	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
@@ -25,7 +26,7 @@ func newHTTP2(g *Generator) *http2Client {
 		Protocols: protocols, TLSClientConfig: g.TLS, TLSHandshakeTimeout: g.Timeout, DisableCompression: true,
 		MaxConnsPerHost: 1, // in HTTP/2 this bounds only the dials, where every waiting request would otherwise make its own
 		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return (&net.Dialer{Timeout: g.Timeout}).DialContext(ctx, network, g.address)
+			return dialer.DialContext(ctx, network, g.address)
 		},
 	}}
 }

@@ -45,6 +45,8 @@ type Options struct {
 	HTTP2 bool
 	// Timeout bounds a request's wait to be sent, and then its wait for the whole reply.
 	Timeout time.Duration
+	// Grace is for how long after a Run's end the requests that are behind may still be sent; a second at least.
+	Grace time.Duration
 	// Connections bounds the requests in flight on a schedule. In HTTP/2 they are streams.
 	Connections int
 
@@ -62,6 +64,8 @@ type Generator struct {
 	http2   *http2Client
 	spare   []caller // the last used is last
 	cursor  int      // in Requests
+	// answered is a read that the target has answered rightly, or nil.
+	answered *Request
 	// greeting counts the callers whose first TLS handshake is not over.
 	greeting atomic.Int32
 }
@@ -76,7 +80,7 @@ type caller interface {
 func New(ctx context.Context, o Options) (*Generator, error) {
 	g := &Generator{Options: o, ctx: ctx}
 	g.Host = cmp.Or(o.Host, o.URL.Host)
-	g.TLS = nil
+	g.Grace, g.TLS = max(o.Grace, time.Second), nil
 	if o.URL.Scheme == "https" {
 		g.TLS = cmp.Or(o.TLS, new(tls.Config)).Clone()
 		g.TLS.ServerName = (&url.URL{Host: g.Host}).Hostname()
@@ -115,14 +119,21 @@ func (g *Generator) Close() {
 	}
 }
 
-// Settle waits, for one timeout at most, until the target has answered a request. A server works through its queue even
-// after the clients have left, and that would be charged to the next Run. Writes are not spent on it.
-func (g *Generator) Settle() {
-	if i := slices.IndexFunc(g.Requests, func(r Request) bool { return IsRead(r.Method) }); i >= 0 {
-		c := g.newCaller()
-		defer c.close()
-		c.call(&g.Requests[i])
+// Settle waits until the target has answered a request, and reports false if patience ran out. A server works through its queue
+// even after the clients have left, and that would be charged to the next Run. It sends only a read that the target has answered
+// before, and after a vain wait only once it has answered another, so that a hung target is not waited for at every step.
+func (g *Generator) Settle(patience time.Duration) bool {
+	if g.answered == nil {
+		return true
 	}
+	defer func(timeout time.Duration) { g.Timeout = timeout }(g.Timeout)
+	g.Timeout = max(g.Timeout, patience)
+	c := g.newCaller()
+	defer c.close()
+	if c.call(g.answered).kind == TimedOut {
+		g.answered = nil
+	}
+	return g.answered != nil
 }
 
 // IsRead reports whether a method has no effect.

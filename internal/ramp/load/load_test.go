@@ -20,12 +20,14 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"graft/internal/testrig"
 )
 
-func generator(ctx context.Context, t *testing.T, address string, o Options) *Generator {
+func generator(ctx context.Context, t testing.TB, address string, o Options) *Generator {
 	t.Helper()
 	o.URL, _ = url.Parse(address)
-	o.Timeout, o.Connections = cmp.Or(o.Timeout, time.Minute), cmp.Or(o.Connections, 100)
+	o.Timeout, o.Grace, o.Connections = cmp.Or(o.Timeout, time.Minute), time.Minute, cmp.Or(o.Connections, 100)
 	if o.Requests == nil {
 		o.Requests = []Request{{Method: "GET", Target: "/"}}
 	}
@@ -37,7 +39,7 @@ func generator(ctx context.Context, t *testing.T, address string, o Options) *Ge
 	return g
 }
 
-func start(t *testing.T, g *Generator, step Step) *Run {
+func start(t testing.TB, g *Generator, step Step) *Run {
 	t.Helper()
 	step.Slices = 4
 	run, err := g.Start(step)
@@ -48,7 +50,7 @@ func start(t *testing.T, g *Generator, step Step) *Run {
 }
 
 // scripted answers each request head by calling answer, until that returns false.
-func scripted(t *testing.T, answer func(net.Conn) bool) string {
+func scripted(t testing.TB, answer func(net.Conn) bool) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -191,7 +193,9 @@ func TestATargetThatCannotServeIsRefusedAtOnce(t *testing.T) {
 	server := httptest.NewTLSServer(http.NotFoundHandler())
 	defer server.Close()
 	address, _ := url.Parse(server.URL)
+	plain, _ := url.Parse(scripted(t, says(ok, false)))
 	for want, o := range map[string]Options{
+		"not offer HTTP/2":      {URL: plain, HTTP2: true},
 		"certificate":           {URL: address},
 		"does not offer HTTP/2": {URL: address, HTTP2: true, TLS: &tls.Config{InsecureSkipVerify: true}},
 	} {
@@ -221,57 +225,61 @@ func TestAHungTargetCostsNoMemoryAndLosesNoRequest(t *testing.T) {
 }
 
 func TestAClosedLoopKeepsItsNumberInFlight(t *testing.T) {
-	var now, peak, served atomic.Int64
-	g := generator(t.Context(), t, scripted(t, func(conn net.Conn) bool {
-		if n := now.Add(1); n > peak.Load() {
-			peak.CompareAndSwap(peak.Load(), n)
+	testrig.Steadily(t, func(t testing.TB) {
+		var now, peak, served atomic.Int64
+		g := generator(t.Context(), t, scripted(t, func(conn net.Conn) bool {
+			if n := now.Add(1); n > peak.Load() {
+				peak.CompareAndSwap(peak.Load(), n)
+			}
+			time.Sleep(100 * time.Millisecond)
+			now.Add(-1)
+			served.Add(1)
+			return says(ok, true)(conn)
+		}), Options{})
+		tally := start(t, g, Step{Concurrency: 5, Length: time.Second}).Tally()
+		if peak.Load() != 5 || tally.Ended[Right] != served.Load() || served.Load() > 50 || tally.Failed() > 0 {
+			t.Errorf("%d in flight and %d served; the tally has %v", peak.Load(), served.Load(), tally.Ended)
 		}
-		time.Sleep(100 * time.Millisecond)
-		now.Add(-1)
-		served.Add(1)
-		return says(ok, true)(conn)
-	}), Options{})
-	tally := start(t, g, Step{Concurrency: 5, Length: time.Second}).Tally()
-	if peak.Load() != 5 || tally.Ended[Right] != served.Load() || served.Load() > 50 || tally.Failed() > 0 {
-		t.Errorf("%d in flight and %d served; the tally has %v", peak.Load(), served.Load(), tally.Ended)
-	}
+	})
 }
 
 func TestSlowHandshakesDoNotBreedMore(t *testing.T) {
-	for _, http2 := range []bool{false, true} {
-		var now, peak, handshakes atomic.Int64
-		var slow atomic.Bool
-		server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
-			if n := now.Add(1); n > peak.Load() {
-				peak.Store(n)
+	testrig.Steadily(t, func(t testing.TB) {
+		for _, http2 := range []bool{false, true} {
+			var now, peak, handshakes atomic.Int64
+			var slow atomic.Bool
+			server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+				if n := now.Add(1); n > peak.Load() {
+					peak.Store(n)
+				}
+				time.Sleep(time.Second)
+				now.Add(-1)
+			}))
+			greeted := make(chan struct{})
+			server.EnableHTTP2, server.Config.HTTP2 = http2, &http.HTTP2Config{MaxConcurrentStreams: 100}
+			server.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+				if slow.Load() {
+					handshakes.Add(1)
+					<-greeted
+				}
+				return nil, nil
+			}}
+			server.StartTLS()
+			g := generator(t.Context(), t, server.URL, Options{HTTP2: http2, Connections: 1000, TLS: &tls.Config{InsecureSkipVerify: true}})
+			slow.Store(true)
+			run := start(t, g, Step{Rate: 2000, Length: 150 * time.Millisecond})
+			time.Sleep(200 * time.Millisecond)
+			begun := handshakes.Load()
+			close(greeted)
+			// Once they end, there are as many connections as the load needs: more than one can carry in HTTP/2.
+			tally := run.Tally()
+			if begun > growth || tally.Failed() > tally.Ended[Unsent] || peak.Load() <= map[bool]int64{false: growth, true: 100}[http2] {
+				t.Errorf("HTTP/2 %v: %d handshakes at once, then %d requests; %v", http2, begun, peak.Load(), tally.Causes)
 			}
-			time.Sleep(time.Second)
-			now.Add(-1)
-		}))
-		greeted := make(chan struct{})
-		server.EnableHTTP2, server.Config.HTTP2 = http2, &http.HTTP2Config{MaxConcurrentStreams: 100}
-		server.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-			if slow.Load() {
-				handshakes.Add(1)
-				<-greeted
-			}
-			return nil, nil
-		}}
-		server.StartTLS()
-		g := generator(t.Context(), t, server.URL, Options{HTTP2: http2, Connections: 1000, TLS: &tls.Config{InsecureSkipVerify: true}})
-		slow.Store(true)
-		run := start(t, g, Step{Rate: 2000, Length: 150 * time.Millisecond})
-		time.Sleep(200 * time.Millisecond)
-		begun := handshakes.Load()
-		close(greeted)
-		// Once they end, there are as many connections as the load needs: more than one can carry in HTTP/2.
-		tally := run.Tally()
-		if begun > growth || tally.Failed() > tally.Ended[Unsent] || peak.Load() <= map[bool]int64{false: growth, true: 100}[http2] {
-			t.Errorf("HTTP/2 %v: %d handshakes at once, then %d requests; %v", http2, begun, peak.Load(), tally.Causes)
+			g.Close()
+			server.Close()
 		}
-		g.Close()
-		server.Close()
-	}
+	})
 }
 
 func TestRequestsThatAreAbandonedAreNoFailures(t *testing.T) {
@@ -321,5 +329,27 @@ func TestTextIsFoundHoweverTheBodyIsCut(t *testing.T) {
 		if f.found != bytes.Contains(body, f.text) {
 			t.Fatalf("%s in %s: %v", f.text, body, f.found)
 		}
+	}
+}
+
+func TestAPercentileOverlooksNoMoreThanItsShare(t *testing.T) {
+	for n := int64(1); n <= 2100; n += 1 + n/150 {
+		times := newTimes(3)
+		for i := range n {
+			times.add(time.Duration(i)*time.Microsecond, 1) // each is its own rank, less one
+		}
+		for _, thousandths := range []int64{500, 900, 990, 999} {
+			if got, rank := times.At(float64(thousandths)/10), (thousandths*n+999)/1000; rank < 2048 && got.Microseconds() != rank-1 {
+				t.Fatalf("%d thousandths of %d: got rank %d, want %d", thousandths, n, got.Microseconds()+1, rank)
+			}
+		}
+	}
+}
+
+func TestAHungTargetIsWaitedForOnce(t *testing.T) {
+	g := generator(t.Context(), t, scripted(t, says("", true)), Options{Timeout: time.Millisecond})
+	g.answered = &g.Requests[0]
+	if first, second := g.Settle(20*time.Millisecond), g.Settle(time.Hour); first || !second || g.Timeout != time.Millisecond {
+		t.Errorf("got %v and %v, and the timeout is now %v", first, second, g.Timeout)
 	}
 }

@@ -14,8 +14,6 @@ const (
 	// growth is how many connections the pacer opens in a tick. After a pause of its own, those that it has catch up sooner
 	// than a crowd of new ones would.
 	growth = 16
-	// grace is for how long after a Run's end the requests that are behind may still be sent.
-	grace = time.Second
 	// breather keeps a closed loop from spinning on a target that refuses connections.
 	breather = 10 * time.Millisecond
 )
@@ -38,7 +36,7 @@ type Run struct {
 	working    sync.WaitGroup
 	done       chan struct{}
 
-	mu        sync.Mutex // also guards the Generator's spare and cursor
+	mu        sync.Mutex // also guards the Generator's spare, cursor and answered
 	next      int64      // the oldest request not yet begun
 	workers   int
 	idle      []chan ticket // of workers that wait, the latest last
@@ -175,7 +173,7 @@ func (r *Run) take(now time.Duration) ticket {
 
 // giveUp counts the requests that are too late to send. At high rates it takes a millisecond's worth at a time.
 func (r *Run) giveUp(now time.Duration) {
-	for r.next < r.total && (now > r.due(r.next)+r.g.Timeout || now > r.end+grace) {
+	for r.next < r.total && (now > r.due(r.next)+r.g.Timeout || now > r.end+r.g.Grace) {
 		due, n := r.due(r.next), min(int64(r.step.Rate/1000+1), r.total-r.next)
 		lag := now - due
 		if r.fullSince > 0 {
@@ -226,7 +224,7 @@ func (r *Run) loop() {
 				o := c.call(req)
 				now := sock.Now()
 				r.mu.Lock()
-				r.record(o, ticket{due: began}, began, now)
+				r.record(o, ticket{req: req, due: began}, began, now)
 				req = r.g.nextRequest()
 				r.mu.Unlock()
 				if o.kind != Right && r.g.ctx.Err() != nil {
@@ -257,6 +255,9 @@ func (r *Run) record(o outcome, t ticket, began, now time.Duration) {
 		r.tally.Resent++
 	}
 	if o.kind == Right {
+		if r.g.answered == nil && IsRead(t.req.Method) {
+			r.g.answered = t.req
+		}
 		r.fastest, r.lastRight = min(r.fastest, now-t.due), max(r.lastRight, now)
 		if now < r.end {
 			r.slice(now).Right++

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"math"
 	"time"
 
 	"github.com/HdrHistogram/hdrhistogram-go"
@@ -22,9 +23,12 @@ func (t Times) add(d time.Duration, n int64) {
 	_ = t.h.RecordValues(min(max(d, 0), longest).Microseconds(), n) // in range, so it cannot fail
 }
 
-// At returns a percentile, from 0 to 100.
+// At returns a percentile, from 0 to 100: the least duration that at least that share are within.
 func (t Times) At(percentile float64) time.Duration {
-	return time.Duration(t.h.ValueAtPercentile(percentile)) * time.Microsecond
+	// The histogram rounds a rank to the nearest, and so its p99 of 60 would overlook the slowest, which is 1.7% of them.
+	n := float64(max(t.Count(), 1))
+	rank := math.Ceil(math.Round(1000*percentile) * n / 100_000)
+	return time.Duration(t.h.ValueAtPercentile(100*rank/n)) * time.Microsecond
 }
 
 // Mean returns the mean, or 0 of none.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -82,11 +83,17 @@ func newSeries(r *result.Result, t *result.Target, index int) *series {
 
 // Save writes a result into dir, with its page and its CSV.
 func Save(dir string, r *result.Result) error {
-	return errors.Join(SaveResult(dir, r), replace(dir, CSVFile, r.WriteCSV), replace(dir, PageFile, func(w io.Writer) error { return Write(w, r) }))
+	return errors.Join(replace(dir, result.File, r.Encode), replace(dir, CSVFile, r.WriteCSV), replace(dir, PageFile, func(w io.Writer) error { return Write(w, r) }))
 }
 
-// SaveResult writes only result.json.
-func SaveResult(dir string, r *result.Result) error { return replace(dir, result.File, r.Encode) }
+// SaveResult writes only result.json, and removes the page and the CSV of the result that it replaces.
+func SaveResult(dir string, r *result.Result) error {
+	if err := replace(dir, result.File, r.Encode); err != nil {
+		return err
+	}
+	_, _ = os.Remove(filepath.Join(dir, PageFile)), os.Remove(filepath.Join(dir, CSVFile)) // most often there are none
+	return nil
+}
 
 // Write writes the page of a result.
 func Write(w io.Writer, r *result.Result) error {
@@ -165,6 +172,8 @@ func Headline(r *result.Result) string {
 	}
 	best := slices.MaxFunc(r.Targets, func(a, b *result.Target) int { return a.Capacity - b.Capacity })
 	switch {
+	case best.Capacity == 0 && slices.ContainsFunc(r.Targets, func(t *result.Target) bool { return math.IsInf(t.Ceiling(), 1) }):
+		return "This run does not show a capacity." // no step was finished, or the generator failed the first
 	case best.Capacity == 0:
 		return "No load was within the limits."
 	case len(r.Targets) == 1:

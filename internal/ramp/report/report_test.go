@@ -45,7 +45,24 @@ func live(r *result.Result, rate float64) *result.Result {
 	return r
 }
 
+func TestAnOlderPageDoesNotOutliveItsResult(t *testing.T) {
+	dir := t.TempDir()
+	testrig.Must(t, Save(dir, sample(450)))
+	testrig.Must(t, SaveResult(dir, sample(650)))
+	if files, _ := filepath.Glob(filepath.Join(dir, "*")); !slices.Equal(files, []string{filepath.Join(dir, result.File)}) {
+		t.Errorf("the folder has %v", files)
+	}
+}
+
 func TestTheHeadlineClaimsOnlyWhatWasMeasured(t *testing.T) {
+	cut, limited := sample(50), sample(50)
+	cut.Targets[0].Steps = nil
+	limited.Targets[0].Steps[0].Generator = "it ran out of open files"
+	for _, r := range []*result.Result{cut, limited} {
+		if got := Headline(r); got != "This run does not show a capacity." {
+			t.Errorf("got %q", got)
+		}
+	}
 	for want, r := range map[string]*result.Result{
 		"side1 can take 400 requests a second.":                                                     sample(450),
 		"side1 can take at least 800 requests a second.":                                            live(sample(5000), 0),

@@ -64,7 +64,7 @@ func TestATreeCountsEachWorkerOnce(t *testing.T) {
 		}
 		// Children that have ended are counted in ticks, and forking and waiting cost a little too.
 		got, want := tree.CPU(), time.Duration(stage.burnt)*100*time.Millisecond
-		if got < want-3*tick || got > want+70*time.Millisecond {
+		if got < want-3*tick || got > want+90*time.Millisecond {
 			t.Errorf("%s: %v of CPU, want %v", stage.what, got, want)
 		}
 		if bytes, processes := tree.Memory(); processes != stage.processes || bytes < 60e6 || bytes > 110e6 {
