@@ -146,7 +146,7 @@ func parseLoads(flag, text string, most int) (loads []int, err error) {
 		loads = append(loads, n)
 	}
 	if !isRange {
-		if !slices.IsSorted(loads) { // as 1,500 would be, too
+		if !slices.IsSorted(loads) {
 			return nil, fmt.Errorf("%s %q: a list must rise", flag, text)
 		}
 		if slices.ContainsFunc(parts, func(part string) bool { return strings.HasPrefix(part, "0") }) {

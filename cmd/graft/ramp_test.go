@@ -15,10 +15,11 @@ import (
 	"time"
 
 	"graft/internal/ramp/result"
+	"graft/internal/testrig"
 )
 
 // rampAndSignal runs `graft ramp` on a server that calls act on the request with the given number.
-func rampAndSignal(t *testing.T, at int32, act func(*os.Process), args ...string) (r *result.Result, page string, exit int) {
+func rampAndSignal(t testing.TB, at int32, act func(*os.Process), args ...string) (r *result.Result, page string, exit int) {
 	t.Helper()
 	var seen atomic.Int32
 	process := make(chan *os.Process, 1)
@@ -60,12 +61,31 @@ func TestRampKeepsItsStepsOnCtrlC(t *testing.T) {
 
 func TestRampOwnsUpToItsOwnPause(t *testing.T) {
 	t.Parallel()
-	r, page, exit := rampAndSignal(t, 20, func(p *os.Process) {
-		_ = p.Signal(syscall.SIGSTOP)
-		time.Sleep(time.Second)
-		_ = p.Signal(syscall.SIGCONT)
-	}, "--rates", "100", "--step", "2s", "--p99", "500ms")
-	if step := r.Targets[0].Steps[0]; exit != 0 || step.Met || step.P99Ms < 900 || !strings.Contains(page, "The generator was the limit, at 100/s: it fell") {
-		t.Errorf("exit %d, with %+v", exit, step)
+	testrig.Steadily(t, func(t testing.TB) {
+		r, page, exit := rampAndSignal(t, 20, func(p *os.Process) {
+			_ = p.Signal(syscall.SIGSTOP)
+			time.Sleep(time.Second)
+			_ = p.Signal(syscall.SIGCONT)
+		}, "--rates", "100", "--step", "2s", "--p99", "500ms")
+		if step := r.Targets[0].Steps[0]; exit != 0 || step.Met || step.P99Ms < 900 || !strings.Contains(page, "The generator was the limit, at 100/s: it fell") {
+			t.Errorf("exit %d, with %+v", exit, step)
+		}
+	})
+}
+
+func TestRampWritesItsReportWhenNobodyReadsItsOutput(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	reader, writer, err := os.Pipe()
+	testrig.Must(t, err)
+	defer writer.Close()
+	testrig.Must(t, reader.Close())
+	dir := t.TempDir()
+	for _, args := range [][]string{{"ramp", server.URL, "--rates", "10", "--step", "10ms", "--warmup", "0", "-o", dir}, {"report", dir}} {
+		cmd := exec.Command("graft", args...)
+		cmd.Stdout, cmd.Stderr, cmd.Env = writer, writer, []string{"GORACE=atexit_sleep_ms=0"}
+		testrig.Must(t, cmd.Run())
+		testrig.Must(t, os.Remove(filepath.Join(dir, "report.html")))
 	}
 }

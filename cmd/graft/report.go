@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,6 +38,7 @@ Three repeats or more measure that noise best.`,
 		if err := cmp.Or(err, checkGateway(gateway)); err != nil {
 			return wrongCall{err}
 		}
+		signal.Ignore(syscall.SIGPIPE) // `| head` must change neither the files nor the exit status
 		var runs []*result.Result
 		for _, arg := range args {
 			r, err := result.Read(arg)
@@ -44,13 +47,19 @@ Three repeats or more measure that noise best.`,
 			}
 			runs = append(runs, r)
 		}
+		if len(runs) == 1 {
+			*dir = cmp.Or(*dir, filepath.Dir(result.Path(args[0])))
+			if other, err := result.Read(*dir); err == nil && !other.Began.Equal(runs[0].Began) {
+				return fmt.Errorf("%s holds another run, which would be lost; name a new folder with -o", *dir)
+			}
+		}
 		if gateway.URL != "" {
 			if runs[len(runs)-1].Live, err = gateway.Watch(cmd.Context(), liveWatch); err != nil {
 				return err
 			}
 		}
 		if len(runs) == 1 {
-			return saveReport(cmd, cmp.Or(*dir, filepath.Dir(result.Path(args[0]))), runs[0])
+			return saveReport(cmd, *dir, runs[0])
 		}
 		return compareRuns(cmd, runs[0], runs[1], allowed, *dir)
 	}
