@@ -30,6 +30,12 @@ func Generate(l *model.Library, fingerprint, runtime string) ([]byte, error) {
 			g.line("call%d,", f.Index)
 		}
 	}
+	g.line("}, Numeric: []func(*rt.Numbers){")
+	for _, f := range l.Funcs {
+		if f.Numeric() {
+			g.numbers(f)
+		}
+	}
 	g.line("}, Errors: []func(*rt.Call, error) bool{")
 	for _, e := range l.Errors {
 		g.matcher(e)

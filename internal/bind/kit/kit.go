@@ -68,7 +68,7 @@ func (j *Job) WriteCore() error { return Write(j.Work, Files(Core)...) }
 
 // CC runs the C compiler with the flags that all of a binding is built with, and then the user's CFLAGS.
 func (j *Job) CC(ctx context.Context, arguments ...string) error {
-	command := append(Compiler(), "-std=gnu11", "-O2", "-fPIC", "-pthread", "-I", filepath.Join(j.Work, "core"))
+	command := append(Compiler(), "-std=gnu11", "-O2", "-fPIC", "-fno-plt", "-pthread", "-I", filepath.Join(j.Work, "core"))
 	command = append(append(command, arguments...), strings.Fields(os.Getenv("CFLAGS"))...)
 	_, err := Run(ctx, filepath.Join(j.Work, "core"), nil, command[0], command[1:]...)
 	return err

@@ -171,7 +171,7 @@ func (f *Func) Changes() bool { return anyOf(f.Params, func(p *Field) bool { ret
 // Numeric reports whether f takes and returns only a few numbers.
 func (f *Func) Numeric() bool {
 	other := func(p *Field) bool { return !p.Type.Numeric() }
-	return !f.Talks() && !anyOf(f.Params, other) && !anyOf(f.Results, other) && len(f.Params)+len(f.Results) < 200
+	return !f.Talks() && !anyOf(f.Params, other) && !anyOf(f.Results, other) && max(len(f.Params), len(f.Results)) <= 8
 }
 
 // Snake returns f's name in snake case, with set_ before a setter's.

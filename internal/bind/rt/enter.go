@@ -28,6 +28,14 @@ var process = newOwner()
 
 // Enter serves an exchange on the thread of a host that has loaded the library.
 func (l *Library) Enter(address unsafe.Pointer) {
+	if n := (*Numbers)(address); n.op>>30 == opNumbers>>30 {
+		l.enterNumbers(n)
+	} else {
+		l.enter(address)
+	}
+}
+
+func (l *Library) enter(address unsafe.Pointer) {
 	f, c := (*frame)(address), calls.Get().(*Call)
 	kept := c.out.data
 	c.library, c.owner, c.out.data = l, process, f.room[:0]

@@ -22,6 +22,8 @@ type Library struct {
 	Fingerprint string
 	// Functions read their arguments from the call, and write their results to it.
 	Functions []func(*Call)
+	// Numeric has another form of those that take and return only numbers.
+	Numeric []func(*Numbers)
 	// Errors write an error's fields and report true, if it matches their sentinel or type.
 	Errors []func(*Call, error) bool
 }
@@ -33,6 +35,7 @@ const (
 	opWait
 	opReturn
 	opCancel
+	opFailure
 )
 
 // Statuses of an exchange.
@@ -87,6 +90,8 @@ func (c *Call) exchange(op uint32) {
 		c.guard(functions[op])
 	case op == opRelease:
 		c.guard(func(c *Call) { c.owner.release(c.Uint()) })
+	case op == opFailure:
+		c.guard(failure)
 	case op == opCount:
 		c.guard(func(c *Call) { c.PutInt(c.owner.live.Load()) })
 	default:

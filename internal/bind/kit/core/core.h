@@ -37,7 +37,7 @@ typedef struct {
     uint32_t index, parameter_count, result_count;
     bool variadic, context; /* a context's timeout comes before the arguments */
     bool talks;             /* its exchange may have to be attended to */
-    bool numeric;           /* it takes and returns only numbers, so it needs no memory and no cleaning up */
+    bool numeric;           /* it takes and returns only a few numbers; see numbers.h */
     bool changes;           /* some parameter is changeable */
     bool constructs;        /* it makes a handle's zero value */
     bool method;            /* its first parameter is a receiver */
@@ -83,6 +83,7 @@ enum { GRAFT_ROOM = 2048, GRAFT_MIN_BLOB = 4096, GRAFT_MAX_MESSAGE = 1 << 30, GR
 #define GRAFT_OP_WAIT 0x80000002u
 #define GRAFT_OP_RETURN 0x80000003u
 #define GRAFT_OP_CANCEL 0x80000004u
+#define GRAFT_OP_FAILURE 0x80000005u
 
 enum { GRAFT_DONE, GRAFT_FAILED, GRAFT_PANICKED, GRAFT_REFUSED, GRAFT_BROKEN, GRAFT_WAITING, GRAFT_CALLING };
 

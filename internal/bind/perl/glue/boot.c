@@ -44,7 +44,7 @@ XS_INTERNAL(run_signal_handlers) {
 }
 
 static XSUBADDR_t body_of(const graft_function *f) {
-    return f->constructs ? construct : strEQ(strchr(f->name, ':'), "::new") ? call_new : call_go;
+    return f->constructs ? construct : strEQ(strchr(f->name, ':'), "::new") ? call_new : f->numeric ? call_with_numbers : call_go;
 }
 
 XS_EXTERNAL(GRAFT_BOOT) {

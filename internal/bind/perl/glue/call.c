@@ -9,7 +9,7 @@
 
 /* POSIX::sigaction's handlers run at once, and one that dies would jump over Go's frames. While Perl is in Go they wait for
  * the next statement, as those of %SIG always do. */
-static bool defer_signal(int number, void (*handler)(void)) {
+bool defer_signal(int number, void (*handler)(void)) {
     dTHXa(PL_curinterp);
     bool immediate = handler == (void (*)(void))PL_sighandlerp;
 #ifdef PL_sighandler1p
@@ -22,22 +22,10 @@ static bool defer_signal(int number, void (*handler)(void)) {
     return true;
 }
 
-static inline void exchange_deferring(pTHX_ graft_call *c) {
-#ifdef MULTIPLICITY
-    if (aTHX != PL_curinterp) {
-        graft_exchange(c);
-        return;
-    }
-#endif
-    graft_process_1.defer = defer_signal;
-    graft_exchange(c);
-    graft_process_1.defer = NULL;
-}
-
 static void exchange(graft_host *host, graft_call *c) {
     dTHX;
     PERL_UNUSED_ARG(host);
-    exchange_deferring(aTHX_ c);
+    WHILE_IN_GO(graft_exchange(c));
 }
 
 static SV *complaint(pTHX_ calling *g, const char *what, const char *name) {
@@ -117,7 +105,7 @@ static void attend(pTHX_ calling *g) {
     if (!answered) croak_sv(sv_mortalcopy(g->raised));
 }
 
-static void __attribute__((noreturn, noinline)) raise_failure(pTHX_ const graft_function *f, graft_call *c) {
+void raise_failure(pTHX_ const graft_function *f, graft_call *c) {
     dSP;
     SV *text = sv_2mortal(get_text(aTHX_ c));
     uint32_t status = c->frame.status, at = status == GRAFT_REFUSED ? graft_get32(c) : 0;
@@ -207,13 +195,11 @@ static void call_function(pTHX_ const graft_function *f, I32 ax, I32 count) {
     g.kept = NULL;
     g.raised = NULL;
     graft_begin(&g.call, f->index);
-    if (!f->numeric) {
-        ENTER;
-        SAVEDESTRUCTOR_X(finish, &g);
-    }
+    ENTER;
+    SAVEDESTRUCTOR_X(finish, &g);
     PL_stack_sp = PL_stack_base + ax + count - 1;
     put_arguments(aTHX_ &g, ax, count);
-    exchange_deferring(aTHX_ &g.call);
+    WHILE_IN_GO(graft_exchange(&g.call));
     if (f->talks) attend(aTHX_ &g);
     if (g.call.frame.status != GRAFT_DONE) raise_failure(aTHX_ f, &g.call);
 
@@ -224,8 +210,7 @@ static void call_function(pTHX_ const graft_function *f, I32 ax, I32 count) {
     if (results > 1 && GIMME_V == G_SCALAR) SP -= results - 1; /* the first, as in `my $value = lookup($key)` */
     PUTBACK;
     if (f->changes) take_changes(aTHX_ &g);
-    if (f->numeric) graft_end(&g.call);
-    else LEAVE;
+    LEAVE;
 }
 
 XS(call_go) {

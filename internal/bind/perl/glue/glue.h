@@ -45,8 +45,28 @@ SV *get_value(pTHX_ graft_call *c, const graft_type *t);
 SV *get_text(pTHX_ graft_call *c);
 SV *get_hash(pTHX_ graft_call *c, const graft_type *t);
 
+/* Ends the call, and dies as its reply says. */
+void raise_failure(pTHX_ const graft_function *f, graft_call *c) __attribute__((noreturn));
+
+bool defer_signal(int number, void (*handler)(void));
+
+#ifdef MULTIPLICITY
+#define IS_MAIN_INTERPRETER (aTHX == PL_curinterp)
+#else
+#define IS_MAIN_INTERPRETER true
+#endif
+
+#define WHILE_IN_GO(statement)                             \
+    do {                                                   \
+        bool signalled = IS_MAIN_INTERPRETER;              \
+        if (signalled) graft_process_1.defer = defer_signal; \
+        statement;                                         \
+        if (signalled) graft_process_1.defer = NULL;       \
+    } while (0)
+
 XS(call_go);
 XS(call_new);
+XS(call_with_numbers);
 XS(construct);
 XS(step_iterator);
 

@@ -1,11 +1,9 @@
 /* A call from Python: its arguments, the talk if there is one, and its result or exception. */
 #include "glue.h"
 
-static void exchange(graft_host *host, graft_call *c) {
+static inline void exchange(graft_host *host, graft_call *c) {
     (void)host;
-    Py_BEGIN_ALLOW_THREADS
-    graft_exchange(c);
-    Py_END_ALLOW_THREADS
+    WITHOUT_GIL(graft_exchange(c));
 }
 
 /* Raises what put_value found, unless the user's own code raised something. */
@@ -86,7 +84,7 @@ static PyObject *get_matches(graft_call *c) {
     return matches;
 }
 
-static void raise_failure(const graft_function *f, graft_call *c) {
+void raise_failure(const graft_function *f, graft_call *c) {
     PyObject *text = get_text(c), *error = NULL, *detail = NULL;
     if (!text) return;
     if (c->frame.status == GRAFT_REFUSED) {

@@ -33,6 +33,35 @@ typedef struct {
 extern PyObject **classes, **field_names;
 extern PyObject *support, *handle_class, *iterator_class;
 
+/* Releasing the GIL costs as much as the call into Go, and does nothing while Python has no other thread to take it. The
+ * functions that tell are outside the stable ABI, so they are looked up by name, and without them it is always released. */
+extern struct threads {
+    void *interpreter, *(*newest_interpreter)(void), *(*newest)(void *), *(*next)(void *);
+} threads;
+
+static inline bool is_only_thread(void) {
+    return threads.interpreter && threads.newest_interpreter() == threads.interpreter && !threads.next(threads.newest(threads.interpreter));
+}
+
+#define WITHOUT_GIL(statement)                                              \
+    do {                                                                    \
+        PyThreadState *own = is_only_thread() ? NULL : PyEval_SaveThread(); \
+        statement;                                                          \
+        if (own) PyEval_RestoreThread(own);                                 \
+    } while (0)
+
+/* A function's `self` is a module of its own. That makes it a plain built-in function, which can be pickled by name. */
+struct bound {
+    const graft_function *function;
+    PyMethodDef definition;
+};
+
+static inline const graft_function *function_of(PyObject *self) { return ((struct bound *)PyModule_GetState(self))->function; }
+
+PyObject *call_from_python(PyObject *self, PyObject *const *given, Py_ssize_t count, PyObject *keywords);
+PyObject *call_with_numbers(PyObject *self, PyObject *const *given, Py_ssize_t count, PyObject *keywords);
+void raise_failure(const graft_function *f, graft_call *c);
+
 /* arguments has one for each parameter. At the end of an iterator it returns NULL with no exception. */
 PyObject *call_go(const graft_function *f, PyObject *const *arguments, PyObject *timeout, PyObject *cancel);
 

@@ -1,6 +1,8 @@
 /* The extension module: functions with Python's rules for arguments, and the base classes of handles. */
 #include "glue.h"
 
+#include <dlfcn.h>
+
 PyObject **classes, **field_names;
 PyObject *support, *handle_class, *iterator_class;
 
@@ -32,14 +34,8 @@ static PyObject *call_with_keywords(const graft_function *f, PyObject *const *gi
     return result;
 }
 
-/* A function's `self` is a module of its own. That makes it a plain built-in function, which can be pickled by name. */
-struct bound {
-    const graft_function *function;
-    PyMethodDef definition;
-};
-
-static PyObject *call(PyObject *self, PyObject *const *given, Py_ssize_t count, PyObject *keywords) {
-    const graft_function *f = ((struct bound *)PyModule_GetState(self))->function;
+PyObject *call_from_python(PyObject *self, PyObject *const *given, Py_ssize_t count, PyObject *keywords) {
+    const graft_function *f = function_of(self);
     if (keywords || f->variadic || count != f->parameter_count) return call_with_keywords(f, given, count, keywords);
     return call_go(f, given, NULL, NULL);
 }
@@ -55,7 +51,7 @@ static PyObject *function(PyObject *self, PyObject *arguments) {
     if (!module) return NULL;
     const graft_function *f = &graft_functions[index];
     struct bound *b = PyModule_GetState(module);
-    *b = (struct bound){f, {strrchr(f->name, '.') + 1, (PyCFunction)(void (*)(void))call, METH_FASTCALL | METH_KEYWORDS, f->doc}};
+    *b = (struct bound){f, {strrchr(f->name, '.') + 1, (PyCFunction)(void (*)(void))(f->numeric ? call_with_numbers : call_from_python), METH_FASTCALL | METH_KEYWORDS, f->doc}};
     PyObject *made = PyCFunction_NewEx(&b->definition, module, module_name);
     Py_DECREF(module);
     return made;
@@ -146,6 +142,16 @@ static bool make_names(void) {
     return true;
 }
 
+struct threads threads;
+
+static void find_threads(void) {
+    void *(*first)(void) = dlsym(RTLD_DEFAULT, "PyInterpreterState_Main");
+    threads.newest_interpreter = dlsym(RTLD_DEFAULT, "PyInterpreterState_Head");
+    threads.newest = dlsym(RTLD_DEFAULT, "PyInterpreterState_ThreadHead");
+    threads.next = dlsym(RTLD_DEFAULT, "PyThreadState_Next");
+    if (first && threads.newest_interpreter && threads.newest && threads.next) threads.interpreter = first();
+}
+
 PyMODINIT_FUNC PyInit_native(void) {
     static PyMethodDef functions[] = {
         {"function", function, METH_VARARGS, NULL},
@@ -158,6 +164,7 @@ PyMODINIT_FUNC PyInit_native(void) {
     };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = GRAFT_PACKAGE ".native", .m_size = -1, .m_methods = functions};
     graft_import();
+    find_threads();
     PyObject *module = make_classes() && make_names() ? PyModule_Create(&definition) : NULL;
     if (module && PyModule_AddObjectRef(module, "Handle", handle_class)) Py_CLEAR(module);
     return module;
