@@ -99,7 +99,7 @@ func (ch *channel) serve(c *Call) {
 		return requested()
 	}
 	for spinning, room := false, false; ; {
-		if !room || !ch.seat.spin(requested) {
+		if !ch.seat.wait(room, requested) {
 			if ch.rung.Read(asleep) != nil {
 				return
 			}
