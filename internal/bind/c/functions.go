@@ -1,6 +1,7 @@
 package c
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -76,6 +77,35 @@ func (a *api) invocation(t *model.Type) string {
 		}
 	}
 	for i := range t.Func.Results {
+		list = append(list, fmt.Sprintf("r[%d]", i))
+	}
+	return strings.Join(list, ", ")
+}
+
+// CutoverPrototype returns the form of a function that moves from legacy to it.
+func (a *api) CutoverPrototype(f *model.Func) string {
+	own := a.parameters(f)
+	legacy := fmt.Sprintf("int (*legacy_)(%s)", cmp.Or(strings.Join(own, ", "), "void"))
+	return fmt.Sprintf("int %s(%s)", a.cutovers[f], strings.Join(append([]string{"graft_cutover *cutover_", "graft_string key_", legacy}, own...), ", "))
+}
+
+// LegacyArguments returns the arguments with which legacy is called, from their addresses.
+func (a *api) LegacyArguments(f *model.Func) string {
+	var list []string
+	if f.Context() {
+		list = append(list, "context")
+	}
+	for i, p := range f.Params {
+		switch {
+		case byAddress(p.Type):
+			list = append(list, fmt.Sprintf("a[%d]", i))
+		case isPointer(p.Type):
+			list = append(list, fmt.Sprintf("*(void *const *)a[%d]", i))
+		default:
+			list = append(list, fmt.Sprintf("*(%s)a[%d]", a.readOnly(p.Type), i))
+		}
+	}
+	for i := range f.Results {
 		list = append(list, fmt.Sprintf("r[%d]", i))
 	}
 	return strings.Join(list, ", ")

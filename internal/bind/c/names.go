@@ -18,7 +18,7 @@ const keywords = `alignas alignof and and_eq asm auto bitand bitor bool break ca
 	typeid typename typeof union unix unsigned using virtual void volatile wchar_t while xor xor_eq si_pid si_uid si_value si_addr
 	si_status sa_handler st_atime st_ctime st_mtime sa_sigaction si_band si_fd si_int si_ptr si_overrun si_timerid si_utime si_stime
 	si_syscall si_arch si_lower si_upper si_pkey int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t char8_t char16_t char32_t
-	graft_string graft_bytes graft_time graft_duration graft_context graft_value graft_c_call`
+	graft_string graft_bytes graft_time graft_duration graft_context graft_value graft_c_call graft_cutover graft_c_cutover graft_c_legacy graft_c_try`
 
 // included has names from the headers that graft.h includes, which a package's name and one of its symbols may spell together.
 const included = `time_t pid_t uid_t clock_t timer_t stack_t sig_t sig_atomic_t pthread_t pthread_kill SIZE_MAX SIZE_WIDTH SIG_BLOCK SIG_UNBLOCK
@@ -32,13 +32,13 @@ type api struct {
 	Freed, Callbacks          []*model.Type
 	Iterators                 []*model.Func
 
-	names, freers kit.Names
-	scope         model.Scope // C has one, for all packages
-	defined       map[*model.Type]bool
+	names, freers, cutovers kit.Names
+	scope                   model.Scope // C has one, for all packages
+	defined                 map[*model.Type]bool
 }
 
 func newAPI(job *kit.Job) *api {
-	a := &api{Job: job, Prefix: job.Name, names: kit.Names{}, freers: kit.Names{}, scope: model.NewScope(keywords, included), defined: map[*model.Type]bool{}}
+	a := &api{Job: job, Prefix: job.Name, names: kit.Names{}, freers: kit.Names{}, cutovers: kit.Names{}, scope: model.NewScope(keywords, included), defined: map[*model.Type]bool{}}
 	for name := range strings.FieldsSeq(`error_class error_message error_go_type error_stack error_is graft_mode graft_set_mode
 		graft_live_handles string_free bytes_free value_free cutover`) {
 		a.scope.Take(a.Prefix + "_" + name)
@@ -68,13 +68,18 @@ func newAPI(job *kit.Job) *api {
 			}
 		}
 	}
+	for _, f := range job.Funcs {
+		if f.Cuttable() {
+			a.cutovers[f] = a.scope.Take(a.names[f] + "_cutover")
+		}
+	}
 	hidden := []string{keywords} // by a field or a parameter of the same name
 	for _, t := range job.Types {
 		a.declare(t)
 		hidden = append(hidden, a.names[t])
 	}
 	words := strings.Join(hidden, " ")
-	a.names.NameFields(job.Library, words, "", words+" context changed data_")
+	a.names.NameFields(job.Library, words, "", words+" context changed data_ cutover_ key_ legacy_")
 	for _, t := range job.Types {
 		a.define(t)
 	}

@@ -40,7 +40,9 @@ func Generate(l *model.Library, fingerprint, runtime string) ([]byte, error) {
 	for _, e := range l.Errors {
 		g.matcher(e)
 	}
-	g.line("}}")
+	g.line("},")
+	g.schema()
+	g.line("}")
 	for _, f := range l.Funcs {
 		if f.Role != model.Next {
 			g.call(f)

@@ -13,9 +13,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"graft/internal/bind/kit"
 	"graft/internal/bind/rt"
+	"graft/internal/compare"
 )
 
 //go:embed entry
@@ -63,7 +65,9 @@ func Runtime() string {
 	return all.String()
 }
 
-func isRuntime(name string) bool { return name != "source.go" && !strings.HasSuffix(name, "_test.go") }
+func isRuntime(name string) bool {
+	return name != "source.go" && name != "watch_other.go" && !strings.HasSuffix(name, "_test.go")
+}
 
 // Build writes the job's GoFiles.
 func Build(ctx context.Context, job *kit.Job, site Site) error {
@@ -76,10 +80,15 @@ func Build(ctx context.Context, job *kit.Job, site Site) error {
 	laid := []kit.File{{Name: "binding.go", Content: generated}}
 	for _, f := range kit.Files(rt.Source) {
 		if isRuntime(f.Name) {
-			laid = append(laid, kit.File{Name: "rt/" + f.Name, Content: f.Content})
+			content := strings.Replace(string(f.Content), `"graft/internal/compare"`, fmt.Sprintf("%q", importPath+"/compare"), 1)
+			laid = append(laid, kit.File{Name: "rt/" + f.Name, Content: []byte(content)})
 		}
 	}
+	for _, f := range kit.Files(compare.Source) {
+		laid = append(laid, kit.File{Name: "compare/" + f.Name, Content: f.Content})
+	}
 	var files []kit.File
+	built := time.Now().UTC().Format(time.RFC3339)
 	overlay := map[string]string{}
 	for _, f := range laid {
 		// The constraint gives these files a newer language than the user's go.mod may ask for.
@@ -89,7 +98,7 @@ func Build(ctx context.Context, job *kit.Job, site Site) error {
 	text, _ := json.Marshal(map[string]any{"Replace": overlay})
 	files = append(files, kit.File{Name: "overlay.json", Content: text})
 	for _, f := range kit.Files(entry) {
-		content := strings.Replace(string(f.Content), `"BINDING"`, fmt.Sprintf("%q", importPath), 1)
+		content := strings.NewReplacer("BINDING", importPath, "BUILD", built).Replace(string(f.Content))
 		files = append(files, kit.File{Name: strings.TrimSuffix(path.Base(f.Name), ".txt"), Content: []byte(content)})
 	}
 	if err := kit.Write(folder, files...); err != nil {

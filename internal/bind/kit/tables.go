@@ -47,8 +47,8 @@ func (j *Job) Tables(full, docs Names) []byte {
 		return text + "}"
 	}
 	function := func(f *model.Func) string {
-		return fmt.Sprintf("{%s, %s, %s, %s, %d, %d, %d, %t, %t, %t, %t, %t, %t, %t}", Quote(full[f]), Quote(docs[f]), fields(f.Params), fields(f.Results),
-			f.Index, len(f.Params), len(f.Results), f.Variadic, f.Context() && f.Role != model.Signature, f.Talks(), f.Numeric(), f.Changes(), f.Role == model.New, f.Role == model.Method)
+		return fmt.Sprintf("{%s, %s, %s, %s, %d, %d, %d, %t, %t, %t, %t, %t, %t, %t, %t}", Quote(full[f]), Quote(docs[f]), fields(f.Params), fields(f.Results),
+			f.Index, len(f.Params), len(f.Results), f.Variadic, f.Context() && f.Role != model.Signature, f.Talks(), f.Numeric(), f.Changes(), f.Role == model.New, f.Role == model.Method, f.Cuttable())
 	}
 
 	line("/* %s */\n#include \"core.h\"\n", j.Generated())

@@ -174,6 +174,14 @@ func (f *Func) Numeric() bool {
 	return !f.Talks() && !anyOf(f.Params, other) && !anyOf(f.Results, other) && max(len(f.Params), len(f.Results)) <= 8
 }
 
+// Cuttable reports whether legacy code can be cut over to f: all that it takes and returns can be copied and compared.
+func (f *Func) Cuttable() bool {
+	live := func(p *Field) bool {
+		return p.Type.Holds(func(t *Type) bool { return t.Kind == Handle || t.Kind == Iterator || t.Kind == Callback })
+	}
+	return f.Role == Function && !anyOf(f.Params, live) && !anyOf(f.Results, live)
+}
+
 // Snake returns f's name in snake case, with set_ before a setter's.
 func (f *Func) Snake() string {
 	if f.Role == Setter {

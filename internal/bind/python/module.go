@@ -23,7 +23,7 @@ func (n *names) module(p *model.Package, stub bool) *module {
 	m := &module{
 		names: n, Package: p, Stub: stub, Generated: n.job.Generated(), Fingerprint: n.job.Fingerprint, Support: n.support,
 		Siblings:  slices.DeleteFunc(slices.Clone(n.job.Packages), func(other *model.Package) bool { return other == p }),
-		Functions: functionsOf(p), Exported: []string{"BindingError", "GoError", "GoPanic", "graft_live_handles", "graft_mode", "graft_set_mode"},
+		Functions: functionsOf(p), Exported: []string{"BindingError", "GoError", "GoPanic", "cutover", "graft_live_handles", "graft_mode", "graft_set_mode"},
 	}
 	m.Exported = slices.Concat(m.Exported, namesOf(n, p.Constants), namesOf(n, p.Errors), namesOf(n, p.Types), namesOf(n, m.Functions))
 	return m

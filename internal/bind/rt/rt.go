@@ -1,10 +1,10 @@
 // Package rt is the Go half of every binding. `graft bind` copies its source beside the code that it generates, so it
-// imports only the standard library.
+// imports only the standard library and package compare, which is copied too.
 //
 // A call is one exchange: the host sends an operation and a message, and gets a status and a message. Exchanges arrive
 // on the host's own thread (enter.go) or through a sidecar's shared memory (sidecar.go), and nothing else differs between
 // the modes. A function that takes a context or a callback is a talk of several exchanges (talk.go), so that no host
-// code ever runs above Go's frames.
+// code ever runs above Go's frames. Calls that are being cut over are followed by a watcher (watch_linux.go).
 //
 // The numbers and layouts here are those of kit/core/core.h. Both halves are always built together, and a fingerprint
 // holds them to that.
@@ -26,6 +26,12 @@ type Library struct {
 	Numeric []func(*Numbers)
 	// Errors write an error's fields and report true, if it matches their sentinel or type.
 	Errors []func(*Call, error) bool
+
+	// The rest is for cutting over. Build tells one run of the generator from another.
+	Build      string
+	Signatures map[uint32]Signature // by index
+	Types      []Type
+	ErrorNames []string
 }
 
 // Operations other than a call, which is the index of its function.
@@ -36,6 +42,8 @@ const (
 	opReturn
 	opCancel
 	opFailure
+	opCheck
+	opWatch
 )
 
 // Statuses of an exchange.
@@ -90,6 +98,10 @@ func (c *Call) exchange(op uint32) {
 		c.guard(functions[op])
 	case op == opRelease:
 		c.guard(func(c *Call) { c.owner.release(c.Uint()) })
+	case op == opCheck:
+		c.guard(check)
+	case op == opWatch:
+		c.guard(watchHere)
 	case op == opFailure:
 		c.guard(failure)
 	case op == opCount:

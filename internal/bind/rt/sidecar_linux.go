@@ -56,6 +56,7 @@ func (l *Library) Main() {
 	folder := flags.String("listen", "", "serve the hosts whose GRAFT_SIDECAR is this `folder`")
 	group := flags.Bool("group", false, "let in the socket's group, as well as its owner")
 	inherited := flags.Bool("inherited", false, "serve the host that started this process; for the binding's own use")
+	watch := flags.String("watch", "", "shadow the calls of the host that started this process; for the binding's own use")
 	_ = flags.Parse(os.Args[1:])
 
 	s := &sidecar{library: l, hosts: map[uint64]*host{}}
@@ -63,10 +64,14 @@ func (l *Library) Main() {
 	// Go would end at a write to a broken stderr, whose reader may be a script that started the host long ago.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	var err error
-	switch {
-	case *inherited:
+	if *inherited || *watch != "" {
 		syscall.CloseOnExec(doorDescriptor)
 		syscall.CloseOnExec(lockDescriptor)
+	}
+	switch {
+	case *watch != "":
+		err = l.watchInherited(*watch)
+	case *inherited:
 		err = s.serveDoor(doorDescriptor) // which ends with the last host
 		for began := time.Now(); s.serving.Load() > 0 && time.Since(began) < closePatience; {
 			time.Sleep(time.Millisecond)

@@ -11,20 +11,20 @@ import (
 	"time"
 )
 
-// record has a field for each way of reading, and its codec is what the generator would write.
-type record struct {
+// specimen has a field for each way of reading, and its codec is what the generator would write.
+type specimen struct {
 	Key    [3]byte
 	Pair   [2]int64
 	When   time.Time
 	Cause  error
-	Next   *record
-	Parts  []record
+	Next   *specimen
+	Parts  []specimen
 	ByName map[string]float64
 	Object *int
 	Extra  any
 }
 
-func getRecord(c *Call) (v record) {
+func getRecord(c *Call) (v specimen) {
 	c.Enter()
 	c.Fill(v.Key[:])
 	Array(c, v.Pair[:], (*Call).Int)
@@ -34,7 +34,7 @@ func getRecord(c *Call) (v record) {
 	return v
 }
 
-func putRecord(c *Call, v record) {
+func putRecord(c *Call, v specimen) {
 	c.Enter()
 	c.PutBytes(v.Key[:])
 	PutSlice(c, v.Pair[:], (*Call).PutInt)
@@ -82,9 +82,9 @@ func randomAny(r *rand.Rand, depth int) any {
 	}
 }
 
-func randomRecord(r *rand.Rand, depth int) record {
-	v := record{Key: [3]byte{1, byte(r.Uint32())}, Pair: [2]int64{r.Int64(), -1}, When: time.Unix(r.Int64N(1e11), r.Int64N(1e9)).UTC(),
-		Parts: []record{}, ByName: map[string]float64{"a": r.Float64()}, Extra: randomAny(r, 3)}
+func randomRecord(r *rand.Rand, depth int) specimen {
+	v := specimen{Key: [3]byte{1, byte(r.Uint32())}, Pair: [2]int64{r.Int64(), -1}, When: time.Unix(r.Int64N(1e11), r.Int64N(1e9)).UTC(),
+		Parts: []specimen{}, ByName: map[string]float64{"a": r.Float64()}, Extra: randomAny(r, 3)}
 	if depth > 0 {
 		next := randomRecord(r, depth-1)
 		v.Next, v.Parts = &next, append(v.Parts, randomRecord(r, r.IntN(depth)))

@@ -127,16 +127,17 @@ static int get_results(calling *g, void *const *results) {
     return out_of_memory(f);
 }
 
-static int put_arguments(calling *g, void *const *results) {
+static int put_arguments(calling *g, void *const *results, graft_trial *trial) {
     const graft_function *f = g->function;
     if (f->context) graft_put_timeout(&g->call, g->context && g->context->timeout != 0 ? g->context->timeout : INFINITY);
     for (uint32_t i = 0; i < f->parameter_count; i++) {
         const graft_field *p = &f->parameters[i];
         if (p->changeable) graft_put8(&g->call, place_for_change(g, i, results) != NULL);
-        if (!(g->arguments[i] ? graft_c_put(&g->call, p->type, g->arguments[i]) : graft_problem(&g->call, "it is NULL")))
-            return complain(g, "argument", p->name);
+        if (g->arguments[i] ? graft_c_put(&g->call, p->type, g->arguments[i]) : graft_problem(&g->call, "it is NULL")) continue;
+        if (trial && graft_trial_unfit(trial, "argument %s%s: %s", p->name, g->call.place, g->call.problem)) return GRAFT_LEFT_TO_LEGACY;
+        return complain(g, "argument", p->name);
     }
-    return GRAFT_OK;
+    return !trial || graft_trial_sends(trial, &g->call) ? GRAFT_OK : GRAFT_LEFT_TO_LEGACY;
 }
 
 static void zero_results(const graft_function *f, void *const *results) {
@@ -146,21 +147,22 @@ static void zero_results(const graft_function *f, void *const *results) {
     if (f->method && self->changeable && !in_place(self->type) && results[f->result_count]) memset(results[f->result_count], 0, graft_c_size(self->type));
 }
 
-int graft_c_call(uint32_t function, const graft_context *context, const void *const *arguments, void *const *results) {
+int graft_c_try(uint32_t function, const graft_context *context, const void *const *arguments, void *const *results, graft_trial *trial) {
     calling g;
     const graft_function *f = g.function = &graft_functions[function];
     g.context = context;
     g.arguments = arguments;
     g.values = NULL;
     graft_begin(&g.call, function);
-    int status = put_arguments(&g, results);
+    int status = put_arguments(&g, results, trial);
     if (status == GRAFT_OK) graft_exchange(&g.call);
     if (status == GRAFT_OK && f->talks) {
         g.host = (graft_host){exchange, call_back, look_up};
         if (!graft_attend(&g.call, &g.host)) status = g.raised;
         forget_callback(&g);
     }
-    zero_results(f, results); /* only now, since a result may be where an argument is */
+    if (status == GRAFT_OK && trial && !graft_trial_answered(trial, &g.call)) status = GRAFT_LEFT_TO_LEGACY;
+    if (status != GRAFT_LEFT_TO_LEGACY) zero_results(f, results); /* only now, since a result may be where an argument is */
     if (status == GRAFT_OK) status = g.call.frame.status == GRAFT_DONE ? get_results(&g, results) : fail(f, &g.call);
     graft_end(&g.call);
     return status;

@@ -2,7 +2,7 @@
 #ifndef GRAFT_GLUE_H
 #define GRAFT_GLUE_H
 
-#include "core.h"
+#include "cutover.h"
 #include "graft.h"
 
 #pragma GCC visibility push(hidden)
@@ -12,7 +12,17 @@ typedef int (*graft_invoker)(const void *callback, void **arguments, void **resu
 extern const graft_invoker graft_invokers[];
 
 /* arguments and results hold addresses. After the results comes the place for a changed receiver, if the function has one. */
-int graft_c_call(uint32_t function, const graft_context *context, const void *const *arguments, void *const *results);
+int graft_c_try(uint32_t function, const graft_context *context, const void *const *arguments, void *const *results, graft_trial *trial);
+enum { GRAFT_LEFT_TO_LEGACY = -100 }; /* only with a trial */
+#define graft_c_call(...) graft_c_try(__VA_ARGS__, NULL)
+
+typedef struct {
+    int (*invoke)(void (*function)(void), const graft_context *context, const void *const *arguments, void *const *results);
+    void (*function)(void);
+} graft_c_legacy;
+
+int graft_c_cutover(graft_cutover *over, graft_string key, const graft_c_legacy *legacy, uint32_t function, const graft_context *context,
+                    const void *const *arguments, void *const *results);
 
 size_t graft_c_size(const graft_type *t);
 /* Whether a value holds no pointer and no handle. */

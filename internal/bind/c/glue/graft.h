@@ -19,7 +19,8 @@ enum {
     GRAFT_PANIC = -2,         /* Go panicked */
     GRAFT_BAD_ARGUMENT = -3,  /* the call was not made */
     GRAFT_BINDING_ERROR = -4, /* such as a stale handle, or a sidecar that ended */
-    GRAFT_END = -5            /* an iterator has no more items */
+    GRAFT_END = -5,           /* an iterator has no more items */
+    GRAFT_MISMATCH = -6       /* under GRAFT_CUTOVER=check, Go differs from legacy */
 };
 
 /* Go's bytes as they are. One that comes from Go also ends with a NUL, beyond its length. */
@@ -67,6 +68,16 @@ typedef struct graft_value {
         struct { const graft_string *keys; const struct graft_value *values; size_t length; } map;
     } as;
 } graft_value;
+
+enum graft_effect { GRAFT_EFFECT_WRITES, GRAFT_EFFECT_NONE };
+
+/* One function under one migration, for its _cutover form: static graft_cutover prices = {"prices", GRAFT_EFFECT_NONE, NULL};
+ * Legacy has the signature of the Go function, returns GRAFT_OK or another status, and takes its results' memory from malloc. */
+typedef struct graft_cutover {
+    const char *migration;
+    enum graft_effect effect;
+    struct graft_cut *opened; /* the binding's own */
+} graft_cutover;
 
 static inline graft_string graft_str(const char *text) {
     graft_string s = {text, text ? strlen(text) : 0};

@@ -41,6 +41,7 @@ typedef struct {
     bool changes;           /* some parameter is changeable */
     bool constructs;        /* it makes a handle's zero value */
     bool method;            /* its first parameter is a receiver */
+    bool cuttable;          /* all that it takes and returns can be copied and compared */
 } graft_function;
 
 struct graft_type {
@@ -84,6 +85,8 @@ enum { GRAFT_ROOM = 2048, GRAFT_MIN_BLOB = 4096, GRAFT_MAX_MESSAGE = 1 << 30, GR
 #define GRAFT_OP_RETURN 0x80000003u
 #define GRAFT_OP_CANCEL 0x80000004u
 #define GRAFT_OP_FAILURE 0x80000005u
+#define GRAFT_OP_CHECK 0x80000006u
+#define GRAFT_OP_WATCH 0x80000007u
 
 enum { GRAFT_DONE, GRAFT_FAILED, GRAFT_PANICKED, GRAFT_REFUSED, GRAFT_BROKEN, GRAFT_WAITING, GRAFT_CALLING };
 

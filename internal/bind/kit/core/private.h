@@ -77,6 +77,25 @@ bool graft_redirect(const graft_redirection *list);
 /* Calls graft_before_dlsym, and then becomes dlsym. */
 void graft_watched_dlsym(void);
 
+/* door.c. Hosts reach a process of Go's through a socket pair that they inherit from each other, and that has no name by which
+ * anyone else could. They keep its end too, so that whichever of them finds it dead can start another for all. It holds a lock
+ * on `life` while it lives, and ends when the last host's end is closed. */
+typedef struct {
+    graft_descriptor near, far, life;
+} graft_door;
+
+extern graft_file graft_program;
+bool graft_door_is_open(graft_door *door);
+/* Does nothing to one that is open. */
+bool graft_open_door(graft_door *door);
+void graft_close_door(graft_door *door);
+bool graft_door_answers(const graft_door *door);
+/* Starts the sidecar's program with one argument. Returns 0 or an errno. */
+int graft_spawn(const graft_door *door, const char *argument);
+
+/* ring.c. Makes the ring, so that all that this process forks share one watcher. */
+void graft_share_ring(void);
+
 /* sidecar.c */
 void graft_sidecar_import(void);
 /* Gives this process and all that it forks one sidecar. Without it, each has a private one. */

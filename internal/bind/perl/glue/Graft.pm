@@ -27,6 +27,7 @@ sub adopt {
       if $fingerprint ne fingerprint();
     no strict 'refs';
     *{"${module}::graft_$_"} = \&{ __PACKAGE__ . "::$_" } for qw(mode set_mode live_handles);
+    *{"${module}::cutover"} = sub { cutover( $module, @_ ) };
     push @modules, $module;
     %classes = ();
     return;
@@ -81,11 +82,57 @@ sub binding_error {
 
 # Gives an argument the changes that Go made to its copy.
 sub update {
-    my ( $argument, $changed ) = @_;
-    if    ( ref $changed eq 'ARRAY' ) { @{$argument} = @{$changed} }
+    my ( $argument, $changed, $is_struct ) = @_;
+    if    ($is_struct)                { @{$argument}{ keys %{$changed} } = values %{$changed} }
+    elsif ( ref $changed eq 'ARRAY' ) { @{$argument} = @{$changed} }
     elsif ( ref $changed eq 'HASH' )  { %{$argument} = %{$changed} }
     else                              { ${$argument} = $changed }
     return;
+}
+
+# The rest is for cutting over; see cutover.c.
+sub cutover {
+    my ( $module, $migration, @pairs ) = @_;
+    local $Carp::Internal{ +__PACKAGE__ } = 1;
+    Carp::croak("Usage: ${module}::cutover(\$migration, go => \$name, legacy => \\&sub, ...)") if !defined $migration || @pairs % 2;
+    my %given = @pairs;
+    my ( $go, $effect, $legacy, $key, $arguments, $shape, $raises ) = delete @given{qw(go effect legacy key arguments shape raises)};
+    my %raises = ref $raises eq 'HASH' ? %{$raises} : defined $raises ? ( "${module}::GoError" => $raises ) : ();
+    my @raises = map { [ $_, $raises{$_} ] } sort { ( $a =~ /::GoError\z/ ) <=> ( $b =~ /::GoError\z/ ) or $a cmp $b } keys %raises;
+    my $text   = join "\n", map { ( $_->[0] =~ s/.*:://r =~ s/\AGoError\z/*/r ) . "=$_->[1]" } @raises;
+    my ($name) = grep { defined &{$_} } map { "${module}::$_" } map { ( "${_}_", $_ ) } $go // ();
+    my $made =
+        %given                                                           ? 'there is no option ' . join ', ', sort keys %given
+      : ( $effect //= 'writes' ) !~ /\A(?:none|writes)\z/                ? "`effect` must be 'none' or 'writes'"
+      : ( grep { ref ne 'CODE' } $legacy, $key // (), $arguments // () ) ? '`legacy`, `key` and `arguments` take subs'
+      : wrap( $migration, $name // q{}, $effect eq 'writes', $legacy, $key, $arguments, defined $shape ? "$shape" : undef, \@raises, $text );
+    Carp::croak("${module}::cutover: $made") if !ref $made;
+    return $made;
+}
+
+sub reshape {
+    my ( $value, $shape ) = @_;
+    return $value    if !defined $value;
+    return @{$value} if $shape eq 'list';
+    return %{$value} if $shape eq 'hash';
+    return bless $value, $shape;
+}
+
+# Returns what to die with in place of an error that Go returned.
+sub as_legacy_would {
+    my ( $error, $raises ) = @_;
+    my ($class) = map { $_->[1] } grep { $error->isa( $_->[0] ) } @{$raises};
+    return $class ? $class->new( message => $error->message ) : "$error";
+}
+
+# Returns the class of legacy's exception, and its text without the place. It runs while Perl unwinds, and must not die.
+sub describe {
+    my ($exception) = @_;
+    local ( $@, $SIG{__DIE__} ) = q{};
+    my $text = eval { Scalar::Util::blessed($exception) && $exception->can('message') ? $exception->message . q{} : "$exception" } // q{};
+    $text =~ s/ at [^\n]+ line \d+[^\n]*\.\n(?:\t.*)?\z|\n\z//s;
+    utf8::encode($text);
+    return ( ref $exception, $text );
 }
 
 package Binding::Graft::Error;

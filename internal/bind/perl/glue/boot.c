@@ -57,6 +57,7 @@ XS_EXTERNAL(GRAFT_BOOT) {
     newXS(GRAFT_PACKAGE "::mode", mode, __FILE__);
     newXS(GRAFT_PACKAGE "::set_mode", set_mode, __FILE__);
     newXS(GRAFT_PACKAGE "::live_handles", live_handles, __FILE__);
+    newXS(GRAFT_PACKAGE "::wrap", wrap, __FILE__);
     newXS(GRAFT_PACKAGE "::start", start, __FILE__);
     newXS(GRAFT_PACKAGE "::run_signal_handlers", run_signal_handlers, __FILE__);
     newCONSTSUB(gv_stashpv(GRAFT_PACKAGE, GV_ADD), "fingerprint", newSVpv(graft_fingerprint, 0));

@@ -3,10 +3,6 @@
 
 #include <math.h>
 
-#ifndef G_LIST
-#define G_LIST G_ARRAY
-#endif
-
 /* POSIX::sigaction's handlers run at once, and one that dies would jump over Go's frames. While Perl is in Go they wait for
  * the next statement, as those of %SIG always do. */
 bool defer_signal(int number, void (*handler)(void)) {
@@ -105,7 +101,7 @@ static void attend(pTHX_ calling *g) {
     if (!answered) croak_sv(sv_mortalcopy(g->raised));
 }
 
-void raise_failure(pTHX_ const graft_function *f, graft_call *c) {
+void raise_failure(pTHX_ const graft_function *f, graft_call *c, SV *raises) {
     dSP;
     SV *text = sv_2mortal(get_text(aTHX_ c));
     uint32_t status = c->frame.status, at = status == GRAFT_REFUSED ? graft_get32(c) : 0;
@@ -126,9 +122,13 @@ void raise_failure(pTHX_ const graft_function *f, graft_call *c) {
     graft_end(c);
     call_pv(status == GRAFT_FAILED ? GRAFT_PACKAGE "::go_error" : status == GRAFT_PANICKED ? GRAFT_PACKAGE "::go_panic" : GRAFT_PACKAGE "::binding_error", G_SCALAR);
     SPAGAIN;
-    SV *error = POPs;
-    PUTBACK;
-    croak_sv(error);
+    if (raises && status == GRAFT_FAILED) {
+        PUSHMARK(SP - 1);
+        XPUSHs(raises);
+        PUTBACK;
+        call_pv(GRAFT_PACKAGE "::as_legacy_would", G_SCALAR);
+    }
+    croak_sv(*PL_stack_sp--);
 }
 
 static void __attribute__((noreturn, noinline)) usage(pTHX_ const graft_function *f) {
@@ -150,18 +150,18 @@ static bool wants_changes(pTHX_ const graft_type *t, SV *argument) {
     return (t->kind == GRAFT_POINTER ? t->item : t)->kind != GRAFT_BYTES || !stands_for_scalar(aTHX_ argument);
 }
 
-static inline void put_arguments(pTHX_ calling *g, I32 ax, I32 count) {
+/* Returns NULL, or the name of the argument that does not fit. */
+static const char *put_arguments(pTHX_ calling *g, I32 ax, I32 count) {
     const graft_function *f = g->function;
     if (f->context) put_timeout(aTHX_ g);
     for (uint32_t i = 0; i < f->parameter_count; i++) {
         const graft_field *p = &f->parameters[i];
         bool spread = f->variadic && i == f->parameter_count - 1;
         if (p->changeable) graft_put8(&g->call, wants_changes(aTHX_ p->type, ST(i)));
-        if (!(spread ? put_items(aTHX_ g, p->type, ax + (I32)i, ax + count) : put_value(aTHX_ g, p->type, ST(i))))
-            croak_sv(complaint(aTHX_ g, "argument", p->name));
+        if (!(spread ? put_items(aTHX_ g, p->type, ax + (I32)i, ax + count) : put_value(aTHX_ g, p->type, ST(i)))) return p->name;
         if (f->talks || f->changes) av_push(g->arguments, spread ? newSV(0) : SvROK(ST(i)) ? newRV_inc(SvRV(ST(i))) : newSV(0));
     }
-    if (g->kept && !still_as_put(aTHX_ g)) croak("%s: %s", f->name, g->call.problem);
+    return g->kept && !still_as_put(aTHX_ g) ? "list" : NULL;
 }
 
 static void take_changes(pTHX_ calling *g) {
@@ -172,6 +172,7 @@ static void take_changes(pTHX_ calling *g) {
         PUSHMARK(SP);
         XPUSHs(AvARRAY(g->arguments)[i]);
         mXPUSHs(get_value(aTHX_ &g->call, p->type));
+        XPUSHs(boolSV(p->type->kind == GRAFT_POINTER && p->type->item->kind == GRAFT_STRUCT));
         PUTBACK;
         call_pv(GRAFT_PACKAGE "::update", G_VOID | G_DISCARD);
     }
@@ -185,23 +186,43 @@ static void finish(pTHX_ void *address) {
     SvREFCNT_dec(g->raised);
 }
 
-/* Takes count arguments from ST(0) on, and leaves the results there. */
-static void call_function(pTHX_ const graft_function *f, I32 ax, I32 count) {
-    calling g;
-    I32 fixed = (I32)f->parameter_count - f->variadic;
-    if (f->variadic ? count < fixed : count != fixed) usage(aTHX_ f);
-    g.function = f;
-    g.arguments = f->talks || f->changes ? newAV() : NULL;
-    g.kept = NULL;
-    g.raised = NULL;
-    graft_begin(&g.call, f->index);
+void begin_calling(pTHX_ calling *g, const graft_function *f, enum graft_fit fit) {
+    g->function = f;
+    g->arguments = f->talks || f->changes ? newAV() : NULL;
+    g->kept = NULL;
+    g->raised = NULL;
+    g->fit = fit;
+    g->class = NULL;
+    graft_begin(&g->call, f->index);
     ENTER;
-    SAVEDESTRUCTOR_X(finish, &g);
+    SAVEDESTRUCTOR_X(finish, g);
+}
+
+static bool get_reply(pTHX_ calling *g, I32 ax, I32 count, cutting *k) {
+    const graft_function *f = g->function;
+    I32 fixed = (I32)f->parameter_count - f->variadic;
+    if (f->variadic ? count < fixed : count != fixed) {
+        if (k && graft_trial_unfit(&k->trial, "%d arguments, where Go has %u; see `arguments`", (int)count, f->parameter_count)) return false;
+        usage(aTHX_ f);
+    }
+    const char *unfit = put_arguments(aTHX_ g, ax, count);
+    if (unfit && k && graft_trial_unfit(&k->trial, "argument %s%s: %s", unfit, g->call.place, g->call.problem)) return false;
+    if (unfit) croak_sv(complaint(aTHX_ g, "argument", unfit));
+    if (k && !graft_trial_sends(&k->trial, &g->call)) return false;
+    WHILE_IN_GO(graft_exchange(&g->call));
+    if (f->talks) attend(aTHX_ g);
+    return !k || graft_trial_answered(&k->trial, &g->call);
+}
+
+bool call_function(pTHX_ const graft_function *f, I32 ax, I32 count, cutting *k) {
+    calling g;
+    begin_calling(aTHX_ &g, f, k ? FIT_LOOSELY : FIT_USUALLY);
     PL_stack_sp = PL_stack_base + ax + count - 1;
-    put_arguments(aTHX_ &g, ax, count);
-    WHILE_IN_GO(graft_exchange(&g.call));
-    if (f->talks) attend(aTHX_ &g);
-    if (g.call.frame.status != GRAFT_DONE) raise_failure(aTHX_ f, &g.call);
+    if (!get_reply(aTHX_ &g, ax, count, k)) {
+        LEAVE;
+        return false;
+    }
+    if (g.call.frame.status != GRAFT_DONE) raise_failure(aTHX_ f, &g.call, k ? k->raises : NULL);
 
     uint32_t results = f->talks && graft_steps(f) && !graft_get8(&g.call) ? 0 : f->result_count;
     SV **sp = PL_stack_base + ax - 1;
@@ -211,11 +232,12 @@ static void call_function(pTHX_ const graft_function *f, I32 ax, I32 count) {
     PUTBACK;
     if (f->changes) take_changes(aTHX_ &g);
     LEAVE;
+    return true;
 }
 
 XS(call_go) {
     dXSARGS;
-    call_function(aTHX_ CvXSUBANY(cv).any_ptr, ax, items);
+    call_function(aTHX_ CvXSUBANY(cv).any_ptr, ax, items, NULL);
 }
 
 /* A package's New may be called with an arrow, as Perl's constructors are. */
@@ -227,18 +249,18 @@ XS(call_new) {
         items--;
         Move(&ST(1), &ST(0), items, SV *);
     }
-    call_function(aTHX_ f, ax, items);
+    call_function(aTHX_ f, ax, items, NULL);
 }
 
 XS(construct) {
     dXSARGS;
     if (items != 1) croak_xs_usage(cv, "$class");
-    call_function(aTHX_ CvXSUBANY(cv).any_ptr, ax, 0);
+    call_function(aTHX_ CvXSUBANY(cv).any_ptr, ax, 0, NULL);
 }
 
 XS(step_iterator) {
     dXSARGS;
     const cell *c = items == 1 ? cell_of(aTHX_ ST(0)) : NULL;
     if (!c || c->type->kind != GRAFT_ITERATOR) croak_xs_usage(cv, "$iterator");
-    call_function(aTHX_ c->type->function, ax, items);
+    call_function(aTHX_ c->type->function, ax, items, NULL);
 }

@@ -7,8 +7,12 @@
 #include "perl.h"
 #include "XSUB.h"
 
-#include "core.h"
+#include "cutover.h"
 #include "package.h" /* GRAFT_PACKAGE, the support module's name, and GRAFT_BOOT */
+
+#ifndef G_LIST
+#define G_LIST G_ARRAY
+#endif
 
 #pragma GCC visibility push(hidden)
 
@@ -18,8 +22,23 @@ typedef struct {
     AV *arguments; /* of a talk, which outlasts Perl's stack */
     AV *kept;      /* what the request refers to: a scalar, and then the address and length of its buffer */
     SV *raised;
+    enum graft_fit fit;
+    const char *class; /* that a hash which must fit exactly is blessed into, or NULL */
     graft_call call;
 } calling;
+
+/* A call of a sub that is being cut over. */
+typedef struct {
+    graft_trial trial;
+    SV **settings, *raises;
+    I32 ax, count, context;
+    bool in_legacy;
+} cutting;
+
+/* It does an ENTER, and the matching LEAVE ends the call. */
+void begin_calling(pTHX_ calling *g, const graft_function *f, enum graft_fit fit);
+/* Takes count arguments from ST(0) on, and leaves the results there. With k it may return false instead, for legacy to answer. */
+bool call_function(pTHX_ const graft_function *f, I32 ax, I32 count, cutting *k);
 
 /* What a handle's scalar points to. The clones that a new thread makes share it. */
 typedef struct {
@@ -45,8 +64,8 @@ SV *get_value(pTHX_ graft_call *c, const graft_type *t);
 SV *get_text(pTHX_ graft_call *c);
 SV *get_hash(pTHX_ graft_call *c, const graft_type *t);
 
-/* Ends the call, and dies as its reply says. */
-void raise_failure(pTHX_ const graft_function *f, graft_call *c) __attribute__((noreturn));
+/* Ends the call, and dies as its reply says. raises is a cut-over's, or NULL. */
+void raise_failure(pTHX_ const graft_function *f, graft_call *c, SV *raises) __attribute__((noreturn));
 
 bool defer_signal(int number, void (*handler)(void));
 
@@ -68,6 +87,7 @@ XS(call_go);
 XS(call_new);
 XS(call_with_numbers);
 XS(construct);
+XS(wrap);
 XS(step_iterator);
 
 #pragma GCC visibility pop

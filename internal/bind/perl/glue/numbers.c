@@ -21,7 +21,7 @@ static SV *give_number(pTHX_ const graft_type *t, graft_number n) {
 static void __attribute__((noinline, noreturn)) fail(pTHX_ const graft_function *f, const graft_numbers *n) {
     graft_call c;
     graft_fetch_failure(&c, n);
-    raise_failure(aTHX_ f, &c);
+    raise_failure(aTHX_ f, &c, NULL);
 }
 
 XS(call_with_numbers) {

@@ -204,11 +204,12 @@ static bool put_struct(pTHX_ calling *g, const graft_type *t, HV *hash) {
     if (!t->field_count) graft_put8(&g->call, 0);
     for (const graft_field *f = t->fields; f < t->fields + t->field_count; f++) {
         SV **field = unusual && !hv_exists(hash, f->name, (I32)f->name_length) ? NULL : hv_fetch(hash, f->name, (I32)f->name_length, false);
+        if (!field && g->fit == FIT_EXACTLY) return graft_problem(&g->call, "it has no \"%s\"", f->name);
         if (!field) graft_put_zero(&g->call, f->type);
         else if (!put_value(aTHX_ g, f->type, *field)) return graft_within(&g->call, "{%s}", f->name);
         found += field != NULL;
     }
-    return (!unusual && found == (size_t)HvUSEDKEYS(hash)) || no_unknown_key(aTHX_ g, t, hash);
+    return g->fit == FIT_LOOSELY || (!unusual && found == (size_t)HvUSEDKEYS(hash)) || no_unknown_key(aTHX_ g, t, hash);
 }
 
 static bool put_container(pTHX_ calling *g, const graft_type *t, SV *value) {
@@ -234,6 +235,13 @@ static uint8_t tag_of(pTHX_ SV *value) {
     return referent(value, SVt_PVAV) ? GRAFT_ANY_LIST : referent(value, SVt_PVHV) ? GRAFT_ANY_MAP : GRAFT_ANY_NIL;
 }
 
+/* Go's answer is blessed only at its top, and only as `shape` says. */
+static bool blessed_alike(pTHX_ calling *g, SV *value) {
+    const char *wanted = g->call.depth ? NULL : g->class, *class = SvROK(value) && SvOBJECT(SvRV(value)) ? sv_reftype(SvRV(value), true) : NULL;
+    if (!SvROK(value) || (wanted && class ? strEQ(wanted, class) : wanted == class)) return true;
+    return graft_problem(&g->call, "expected %s, not %s; see `shape`", wanted ? wanted : "plain data", class ? class : "plain data");
+}
+
 static bool put_fetched(pTHX_ calling *g, const graft_type *t, SV *value) {
     graft_call *c = &g->call;
     const cell *handle;
@@ -243,6 +251,7 @@ static bool put_fetched(pTHX_ calling *g, const graft_type *t, SV *value) {
         graft_put_zero(c, t);
         return true;
     }
+    if (GRAFT_RARELY(g->fit == FIT_EXACTLY) && !blessed_alike(aTHX_ g, value)) return false;
     switch (t->kind) {
     case GRAFT_BOOL:
         graft_put8(c, SvTRUE_nomg(value));

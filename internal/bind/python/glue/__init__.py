@@ -81,6 +81,11 @@ def go_error(message: str, go_type: str, matches: Matches) -> GoError:
     return error
 
 
+def is_returned(error: GoError) -> bool:
+    """Report whether a Go function returned the error, as it does not a panic."""
+    return error._matches is not None
+
+
 def from_time(value: object) -> tuple[int, int, int] | None:
     if not isinstance(value, datetime):
         return None

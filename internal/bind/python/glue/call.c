@@ -19,7 +19,7 @@ static void keep_exception(calling *g) {
     spell(PyObject_Repr(g->raised[1]), g->call.problem, sizeof g->call.problem);
 }
 
-static bool put_results(calling *g, const graft_function *f, PyObject *result) {
+bool put_results(calling *g, const graft_function *f, PyObject *result) {
     if (f->result_count == 1) return put_value(g, f->results[0].type, result);
     if (f->result_count && (!PyTuple_Check(result) || PyTuple_Size(result) != f->result_count))
         return expected(g, "a tuple with each of Go's results", result);
@@ -141,7 +141,7 @@ static bool is_mutable(const graft_type *t, PyObject *value) {
     return PyList_Check(value) || PyDict_Check(value) || PyByteArray_Check(value);
 }
 
-static bool put_arguments(calling *g, PyObject *timeout) {
+static bool put_arguments(calling *g, PyObject *timeout, graft_trial *trial) {
     const graft_function *f = g->function;
     if (f->context) {
         PyObject *seconds = PyObject_CallMethod(support, "seconds", "sOO", f->name, timeout ? timeout : Py_None, g->cancel ? g->cancel : Py_None);
@@ -153,7 +153,10 @@ static bool put_arguments(calling *g, PyObject *timeout) {
         const graft_field *p = &f->parameters[i];
         if (p->changeable) graft_put8(&g->call, is_mutable(p->type, g->arguments[i]));
         if (put_value(g, p->type, g->arguments[i])) continue;
-        complain(g, "argument", p->name);
+        char text[200];
+        if (trial && trial->stage != GRAFT_ALL_GO && PyErr_Occurred() && swallow(text, sizeof text)) graft_problem(&g->call, "%s", text);
+        if (PyErr_Occurred() || !trial || !graft_trial_unfit(trial, "argument %s%s: %s", p->name, g->call.place, g->call.problem))
+            complain(g, "argument", p->name);
         return false;
     }
     return true;
@@ -167,22 +170,31 @@ static bool attend(calling *g) {
     return false;
 }
 
-PyObject *call_go(const graft_function *f, PyObject *const *arguments, PyObject *timeout, PyObject *cancel) {
+void begin_calling(calling *g, const graft_function *f, enum graft_fit fit) {
+    g->function = f;
+    g->kept = NULL;
+    g->fit = fit;
+    graft_begin(&g->call, f->index);
+}
+
+void end_calling(calling *g) {
+    graft_end(&g->call);
+    Py_XDECREF(g->kept);
+}
+
+PyObject *call_go(const graft_function *f, PyObject *const *arguments, PyObject *timeout, PyObject *cancel, graft_trial *trial) {
     calling g;
     PyObject *result = NULL;
-    g.function = f;
+    begin_calling(&g, f, trial ? FIT_LOOSELY : FIT_USUALLY);
     g.arguments = arguments;
-    g.kept = NULL;
     g.cancel = cancel == Py_None ? NULL : cancel;
-    graft_begin(&g.call, f->index);
-    if (put_arguments(&g, timeout)) {
+    if (put_arguments(&g, timeout, trial) && (!trial || graft_trial_sends(trial, &g.call))) {
         exchange(NULL, &g.call);
-        if (!f->talks || attend(&g)) {
+        if ((!f->talks || attend(&g)) && (!trial || (graft_trial_answered(trial, &g.call) && !(trial->compared && PyErr_Occurred())))) {
             if (g.call.frame.status == GRAFT_DONE) result = get_result(&g);
             else raise_failure(f, &g.call);
         }
     }
-    graft_end(&g.call);
-    Py_XDECREF(g.kept);
+    end_calling(&g);
     return result;
 }

@@ -7,7 +7,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "core.h"
+#include "cutover.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -26,6 +26,8 @@ typedef struct {
     PyObject *complaint; /* the class of exception for call.problem */
     PyObject *cancel;
     PyObject *raised[3];
+    enum graft_fit fit;
+    PyObject *shapes; /* for an exact fit, the class that callers expect in place of each of Go's */
     graft_call call;
 } calling;
 
@@ -62,8 +64,17 @@ PyObject *call_from_python(PyObject *self, PyObject *const *given, Py_ssize_t co
 PyObject *call_with_numbers(PyObject *self, PyObject *const *given, Py_ssize_t count, PyObject *keywords);
 void raise_failure(const graft_function *f, graft_call *c);
 
-/* arguments has one for each parameter. At the end of an iterator it returns NULL with no exception. */
-PyObject *call_go(const graft_function *f, PyObject *const *arguments, PyObject *timeout, PyObject *cancel);
+void begin_calling(calling *g, const graft_function *f, enum graft_fit fit);
+void end_calling(calling *g);
+/* arguments has one for each parameter. It returns NULL with no exception at the end of an iterator, and when a trial leaves
+ * the call to legacy. */
+PyObject *call_go(const graft_function *f, PyObject *const *arguments, PyObject *timeout, PyObject *cancel, graft_trial *trial);
+PyObject *call_with_keywords(const graft_function *f, PyObject *const *given, Py_ssize_t count, PyObject *keywords, graft_trial *trial);
+bool put_results(calling *g, const graft_function *f, PyObject *result);
+
+PyObject *new_cutover(PyObject *self, PyObject *arguments);
+/* Clears an ordinary exception and gives its text. For one such as KeyboardInterrupt it returns false. */
+bool swallow(char *room, size_t size);
 
 /* Copies a str, which may be NULL, for a message, and lets go of it. It clears any exception. */
 const char *spell(PyObject *text, char *room, size_t size);

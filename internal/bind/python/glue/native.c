@@ -17,7 +17,7 @@ static bool place_keyword(const graft_function *f, PyObject **places, PyObject *
     return PyErr_Format(PyExc_TypeError, "%s() got an unexpected keyword argument '%U'", f->name, name);
 }
 
-static PyObject *call_with_keywords(const graft_function *f, PyObject *const *given, Py_ssize_t count, PyObject *keywords) {
+PyObject *call_with_keywords(const graft_function *f, PyObject *const *given, Py_ssize_t count, PyObject *keywords, graft_trial *trial) {
     Py_ssize_t fixed = f->parameter_count - f->variadic;
     PyObject *places[f->parameter_count + 2];
     if (count > fixed && !f->variadic)
@@ -29,15 +29,15 @@ static PyObject *call_with_keywords(const graft_function *f, PyObject *const *gi
         if (!places[i]) return PyErr_Format(PyExc_TypeError, "%s() missing required argument '%s'", f->name, f->parameters[i].name);
     if (f->variadic && !(places[fixed] = count > fixed ? PyTuple_New(count - fixed) : Py_NewRef(Py_None))) return NULL;
     for (Py_ssize_t i = fixed; i < count; i++) PyTuple_SetItem(places[fixed], i - fixed, Py_NewRef(given[i]));
-    PyObject *result = call_go(f, places, places[f->parameter_count], places[f->parameter_count + 1]);
+    PyObject *result = call_go(f, places, places[f->parameter_count], places[f->parameter_count + 1], trial);
     if (f->variadic) Py_DECREF(places[fixed]);
     return result;
 }
 
 PyObject *call_from_python(PyObject *self, PyObject *const *given, Py_ssize_t count, PyObject *keywords) {
     const graft_function *f = function_of(self);
-    if (keywords || f->variadic || count != f->parameter_count) return call_with_keywords(f, given, count, keywords);
-    return call_go(f, given, NULL, NULL);
+    if (keywords || f->variadic || count != f->parameter_count) return call_with_keywords(f, given, count, keywords, NULL);
+    return call_go(f, given, NULL, NULL, NULL);
 }
 
 static PyObject *function(PyObject *self, PyObject *arguments) {
@@ -113,7 +113,7 @@ static void deallocate(PyObject *self) {
 
 static PyObject *step(PyObject *self) {
     if (!((handle *)self)->id) return NULL;
-    PyObject *item = call_go(((handle *)self)->type->function, &self, NULL, NULL);
+    PyObject *item = call_go(((handle *)self)->type->function, &self, NULL, NULL, NULL);
     if (!item && !PyErr_Occurred()) Py_DECREF(release(self, NULL));
     return item;
 }
@@ -156,6 +156,7 @@ PyMODINIT_FUNC PyInit_native(void) {
     static PyMethodDef functions[] = {
         {"function", function, METH_VARARGS, NULL},
         {"register", register_class, METH_VARARGS, NULL},
+        {"cutover", new_cutover, METH_VARARGS, NULL},
         {"start", start, METH_O, NULL},
         {"mode", mode, METH_NOARGS, "Return where Go runs: inprocess, sidecar or private sidecar."},
         {"set_mode", set_mode, METH_O, "Choose inprocess or sidecar, before the first call."},

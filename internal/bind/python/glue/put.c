@@ -107,7 +107,21 @@ static bool put_converted(calling *g, const char *converter, const char *what, P
     return done;
 }
 
+/* Whether legacy's result is of the class that Go's would be given. */
+static bool shaped_alike(calling *g, PyObject *gos, bool is_struct, PyObject *value) {
+    char name[64];
+    PyObject *class = PyDict_GetItem(g->shapes, gos);
+    if (!class && is_struct) class = PyDict_GetItem(g->shapes, (PyObject *)&PyBaseObject_Type);
+    if (!class) class = gos;
+    if (PyObject_TypeCheck(value, (PyTypeObject *)class)) return true;
+    expected(g, spell(PyObject_GetAttrString(class, "__name__"), name, sizeof name), value);
+    strncat(g->call.problem, "; see `shape`", 16);
+    return false;
+}
+
 static bool put_list(calling *g, const graft_type *t, PyObject *value) {
+    if (g->fit == FIT_EXACTLY && !shaped_alike(g, (PyObject *)&PyList_Type, false, value)) return false;
+    if (g->fit != FIT_USUALLY && PyIter_Check(value)) return expected(g, "a list, which reading does not use up", value);
     bool iterable = PyList_Check(value) || PyTuple_Check(value) ||
                     (!PyUnicode_Check(value) && !is_bytes(value) && !PyDict_Check(value) && PyObject_HasAttrString(value, "__iter__"));
     if (!iterable) return expected(g, "a list", value);
@@ -149,20 +163,22 @@ static bool no_unknown_key(calling *g, const graft_type *t, PyObject *dict) {
 
 static bool put_struct(calling *g, const graft_type *t, PyObject *value) {
     bool dict = PyDict_Check(value);
-    if (!dict && !(classes[t->index] && PyObject_TypeCheck(value, (PyTypeObject *)classes[t->index]))) return expected(g, t->name, value);
+    if (g->fit == FIT_EXACTLY && !shaped_alike(g, classes[t->index], true, value)) return false;
+    if (g->fit == FIT_USUALLY && !dict && !(classes[t->index] && PyObject_TypeCheck(value, (PyTypeObject *)classes[t->index]))) return expected(g, t->name, value);
     if (!t->field_count) graft_put8(&g->call, 0);
     Py_ssize_t found = 0;
     for (uint32_t i = 0; i < t->field_count; i++) {
         PyObject *name = PyTuple_GetItem(field_names[t->index], i);
         PyObject *field = dict ? Py_XNewRef(PyDict_GetItemWithError(value, name)) : PyObject_GetAttr(value, name);
         if (!field && PyErr_Occurred()) return false;
+        if (!field && g->fit == FIT_EXACTLY) return graft_problem(&g->call, "it has no '%s'", t->fields[i].name);
         if (!field) graft_put_zero(&g->call, t->fields[i].type);
         bool done = !field || put_value(g, t->fields[i].type, field);
         found += field != NULL;
         Py_XDECREF(field);
         if (!done) return graft_within(&g->call, ".%s", t->fields[i].name);
     }
-    return !dict || found == PyDict_Size(value) || no_unknown_key(g, t, value);
+    return !dict || g->fit == FIT_LOOSELY || found == PyDict_Size(value) || no_unknown_key(g, t, value);
 }
 
 static bool put_any(calling *g, PyObject *value) {
