@@ -33,8 +33,8 @@ func run() (err error) {
 	parts := []struct {
 		name string
 		run  func(*rig) error
-	}{{"calls", (*rig).calls}, {"crowds", (*rig).crowds}, {"rest", (*rig).rest}}
-	wanted := flag.String("work", "calls,crowds,rest", "`names` of the works to run, with commas")
+	}{{"calls", (*rig).calls}, {"crowds", (*rig).crowds}, {"rest", (*rig).rest}, {"cutover", (*rig).cutover}}
+	wanted := flag.String("work", "calls,crowds,rest,cutover", "`names` of the works to run, with commas")
 	graft := flag.String("graft", "bin/graft", "the `binary` to bind with")
 	kept := flag.String("keep", "", "a `folder` in which to keep the built contenders for another run")
 	flag.Parse()

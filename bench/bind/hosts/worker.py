@@ -13,19 +13,28 @@ from typing import Any
 TEXT = "The quick brown fox"
 BYTES = bytes(range(256)) * 4096
 FIELDS: dict[str, Any] = {f"n{i}": 1000 + i for i in range(10)}
-FIELDS |= {f"f{i}": i + 0.5 for i in range(5)} | {f"s{i}": f"field number {i}" for i in range(5)}
+FIELDS |= {f"f{i}": i + 0.5 for i in range(5)} | {
+    f"s{i}": f"field number {i}" for i in range(5)
+}
 
 Calls = dict[str, tuple[Callable[..., Any], tuple[Any, ...]]]
 
 
 class Record(ctypes.Structure):
-    _fields_ = (("n", ctypes.c_long * 10), ("f", ctypes.c_double * 5), ("s", ctypes.c_char_p * 5))
+    _fields_ = (
+        ("n", ctypes.c_long * 10),
+        ("f", ctypes.c_double * 5),
+        ("s", ctypes.c_char_p * 5),
+    )
 
 
 def by_ctypes() -> Calls:
     go, free = ctypes.CDLL(os.environ["BENCH_CGO"]), ctypes.CDLL(None).free
     go.handEmpty.restype, go.handEmpty.argtypes = None, ()
-    go.handAckermann.restype, go.handAckermann.argtypes = ctypes.c_long, (ctypes.c_long,) * 2
+    go.handAckermann.restype, go.handAckermann.argtypes = (
+        ctypes.c_long,
+        (ctypes.c_long,) * 2,
+    )
     free.argtypes = (ctypes.c_void_p,)
     names = list(FIELDS)
 
@@ -57,14 +66,27 @@ def by_graft(work: Any) -> Calls:
     record = work.Record(**FIELDS)
     if work.bump(record) != work.Record(**FIELDS | {"n0": 1001}):
         sys.exit("graft gives a wrong record")
-    return calls_of(work.empty, work.digest, work.ackermann, work.bump, work.echo, record=record)
+    return calls_of(
+        work.empty, work.digest, work.ackermann, work.bump, work.echo, record=record
+    )
 
 
 def calls_of(*functions: Callable[..., Any], record: object) -> Calls:
-    works = {"empty": (), "digest": (TEXT,), "ackermann": (3, 4), "bump": (record,), "echo": (BYTES,)}
-    calls: Calls = dict(zip(works, zip(functions, works.values(), strict=True), strict=True))
+    works = {
+        "empty": (),
+        "digest": (TEXT,),
+        "ackermann": (3, 4),
+        "bump": (record,),
+        "echo": (BYTES,),
+    }
+    calls: Calls = dict(
+        zip(works, zip(functions, works.values(), strict=True), strict=True)
+    )
     answers = [f(*arguments) for f, arguments in calls.values()]
-    if answers[1:3] != [hashlib.md5(TEXT.encode()).digest(), 125] or answers[4] != BYTES:
+    if (
+        answers[1:3] != [hashlib.md5(TEXT.encode()).digest(), 125]
+        or answers[4] != BYTES
+    ):
         sys.exit("a wrong answer")
     return calls
 
@@ -73,7 +95,7 @@ def measure(f: Callable[..., Any], arguments: tuple[Any, ...], count: int) -> in
     """The arguments are written out, as a caller would."""
     names = ", ".join(f"a{i}" for i in range(len(arguments)))
     scope: dict[str, Any] = {}
-    exec(f"def loop(turns, f, {names}):\n for _ in turns: f({names})", scope)
+    exec(f"def loop(turns, f, {names}):\n for _ in turns: f({names})", scope)  # noqa: S102
     began = time.perf_counter_ns()
     scope["loop"](repeat(None, count), f, *arguments)
     return time.perf_counter_ns() - began
