@@ -99,8 +99,9 @@ func runRamp(cmd *cobra.Command, plan *ramp.Plan, dir string) error {
 		return err
 	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	// A later signal ends the process at once. One that follows closely is an echo, as from timeout(1), which signals its child and
+	// then its whole group.
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 
 	plan.Save = func(r *result.Result) error { return report.SaveResult(dir, r) }
 	r, err := ramp.Run(ctx, plan)

@@ -48,15 +48,23 @@ func rampAndSignal(t testing.TB, at int32, act func(*os.Process), args ...string
 
 func TestRampKeepsItsStepsOnCtrlC(t *testing.T) {
 	t.Parallel()
-	r, page, exit := rampAndSignal(t, 11, func(p *os.Process) { _ = p.Signal(os.Interrupt) },
-		"--rates", "10:100:10", "--step", "1s", "--p99", "20s", "--pid", strconv.Itoa(os.Getpid()))
-	target := r.Targets[0]
-	if exit != 1 || !r.Interrupted || !target.AtLeast || target.Capacity >= 100 || !strings.Contains(page, "The run was interrupted") {
-		t.Errorf("exit %d, with %+v", exit, target)
-	}
-	if step := target.Steps[0]; step.CPUMs <= 0 || step.MemoryBytes < 1e6 || step.Requests != 10 {
-		t.Errorf("the first step is %+v", step.Figures)
-	}
+	testrig.Steadily(t, func(t testing.TB) {
+		// One Ctrl-C may come several times: from the terminal, and from each wrapper that passes it on.
+		interrupt := func(p *os.Process) {
+			for began := time.Now(); time.Since(began) < 20*time.Millisecond; time.Sleep(100 * time.Microsecond) {
+				_ = p.Signal(os.Interrupt)
+			}
+		}
+		r, page, exit := rampAndSignal(t, 11, interrupt,
+			"--rates", "10:100:10", "--step", "1s", "--p99", "20s", "--pid", strconv.Itoa(os.Getpid()))
+		target := r.Targets[0]
+		if exit != 1 || !r.Interrupted || !target.AtLeast || target.Capacity >= 100 || !strings.Contains(page, "The run was interrupted") {
+			t.Errorf("exit %d, with %+v", exit, target)
+		}
+		if step := target.Steps[0]; step.CPUMs <= 0 || step.MemoryBytes < 1e6 || step.Requests != 10 {
+			t.Errorf("the first step is %+v", step.Figures)
+		}
+	})
 }
 
 func TestRampOwnsUpToItsOwnPause(t *testing.T) {
