@@ -86,8 +86,16 @@ func (r *Readings) decode(segment []byte) []byte {
 	if !slices.ContainsFunc(segment, func(c byte) bool { return c >= utf8.RuneSelf }) {
 		return segment
 	}
+	// Python's http.server reads the request line as Latin-1, and splits it at these two spaces as well.
+	for len(segment) > 0 {
+		last := segment[len(segment)-1]
+		if _, size := utf8.DecodeLastRune(segment); size > 1 || last != 0x85 && last != 0xa0 {
+			break
+		}
+		segment = segment[:len(segment)-1]
+	}
 	return bytes.Map(func(c rune) rune {
-		if unicode.IsSpace(c) {
+		if unicode.IsSpace(c) || c == '\ufeff' { // which JavaScript trims
 			return ' '
 		}
 		return unicode.ToLower(unicode.ToUpper(c))

@@ -30,8 +30,8 @@ func TestReadings(t *testing.T) {
 		"/admin": {
 			`/admin /ADMIN/x /%61dmin /%2561dmin //admin /./admin /admin%2Fx /%2Fadmin /admin;a=b /;/admin /admin\x /admin.json /admin.
 			/admin%20 /admin%00x /admin%0a /admin%3Fx /admin/../open /open/..%2Fadmin /open/..;/admin /open%5C..%5Cadmin /open/%2e%2e/admin
-			//host/admin /adm%C4%B1n /%EF%BD%81dmin`,
-			`/ * /administrator /admin-x /open/admin /open%2Fadmin /open;a/admin /open//admin /x.admin /open/a%2Fb/%25//x`,
+			//host/admin /adm%C4%B1n /%EF%BD%81dmin /admin%A0 /admin%85%A0 /admin%EF%BB%BF`,
+			`/ * /administrator /admin%C3%A0 /admin-x /open/admin /open%2Fadmin /open;a/admin /open//admin /x.admin /open/a%2Fb/%25//x`,
 		},
 		"/users/{id}/keys": {`/users/1/KEYS /users/a%2Fb/keys.xml /users//keys /users%2F1%2Fkeys /users/1;x/keys`, `/users/keys /users/1/2/keys /users/1`},
 		"/report$":         {`/report/ /report.csv /report;x/y /report/x/..`, `/report/x`},
