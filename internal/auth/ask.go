@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -117,17 +118,30 @@ func (p *Provider) ask(from Place, credential []byte, asker Asker) (*Identity, *
 	switch {
 	case err != nil:
 		return nil, unavailable(fmt.Errorf("asking about a session: %w", err))
-	case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusNoContent, status/100 == 3:
+	case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusNoContent, status/100 == 3,
+		status == http.StatusOK && string(bytes.TrimSpace(text)) == "null":
 		return nil, refuseSession
 	}
 	c, err := parseClaims(text)
 	if status != http.StatusOK || err != nil {
 		return nil, unavailable(fmt.Errorf("asking about a session: the answer has status %d, and must be 200 with a JSON object, or 401", status))
 	}
-	if subject := c.find(p.Ask.Subject); subject == nil || subject == "" || subject == false {
+	if namesNoOne(c.find(p.Ask.Subject)) {
 		return nil, refuseSession
 	}
 	id := p.newIdentity(c, text)
 	id.digest, id.expires = digestOf(credential), asked.Add(p.Ask.Cache).UnixMilli()
 	return id, nil
+}
+
+// namesNoOne reports whether a subject is one of the ways in which an application writes "nobody". Perl's false is 0.
+func namesNoOne(subject any) bool {
+	switch v := subject.(type) {
+	case []any:
+		return len(v) == 0
+	case map[string]any:
+		return len(v) == 0
+	}
+	text, _ := scalar(subject)
+	return text == "" || text == "0" || subject == false
 }

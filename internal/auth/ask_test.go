@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -20,6 +21,10 @@ func TestAsk(t *testing.T) {
 			fmt.Fprint(w, `{"user": {"id": 17}}`)
 		case cookie == "sid=guest":
 			fmt.Fprint(w, `{"user": null}`)
+		case cookie == "sid=null":
+			fmt.Fprintln(w, `null`)
+		case strings.HasPrefix(cookie, "sid=id:"):
+			fmt.Fprintf(w, `{"user": {"id": %s}}`, cookie[len("sid=id:"):])
 		case cookie == "sid=page":
 			fmt.Fprint(w, `<html>`)
 		case cookie == "sid=crash":
@@ -53,7 +58,10 @@ func TestAsk(t *testing.T) {
 	if r.pass(time.Hour); status("ann") != 200 || asked.Load() != before+1 {
 		t.Error("the answer outlived its time")
 	}
-	for session, want := range map[string]int{"guest": 401, "stranger": 401, "": 401, "page": 503, "crash": 503} {
+	for session, want := range map[string]int{
+		"guest": 401, "stranger": 401, "": 401, "page": 503, "crash": 503,
+		"null": 401, "id:0": 401, `id:"0"`: 401, `id:""`: 401, "id:false": 401, "id:[]": 401, "id:{}": 401,
+	} {
 		if got := status(session); got != want {
 			t.Errorf("session %q: %d", session, got)
 		}

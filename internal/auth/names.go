@@ -9,9 +9,13 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
+	"net/url"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 
 	"graft/internal/message"
 )
@@ -130,9 +134,32 @@ func (f *finder) body(h message.Header, body []byte) {
 // asciiSets begin the names of the character sets in which an ASCII name is itself.
 var asciiSets = strings.Fields("utf-8 utf8 us-ascii ascii iso-8859- latin windows-125 shift_jis euc- gb2312 gbk big5 koi8")
 
+var (
+	boundaryParameter = regexp.MustCompile(`(?i)boundary\s*[*=]`)
+	nameParameter     = regexp.MustCompile(`(?i)[;"\s]name\s*[*=]`)
+	wideEscapes       = regexp.MustCompile(`(%u[[:xdigit:]]{4})+`)
+)
+
+// WithoutWideEscapes returns a form with ordinary escapes in place of each %uXXXX, which CGI.pm reads as UTF-16.
+func WithoutWideEscapes(form []byte) []byte {
+	if !bytes.Contains(form, []byte("%u")) {
+		return form
+	}
+	return wideEscapes.ReplaceAllFunc(form, func(run []byte) []byte {
+		var units []uint16
+		for escape := range slices.Chunk(run, len("%u0000")) {
+			unit, _ := strconv.ParseUint(string(escape[len("%u"):]), 16, 16)
+			units = append(units, uint16(unit))
+		}
+		return []byte(url.QueryEscape(string(utf16.Decode(units))))
+	})
+}
+
 func (f *finder) mediaType(text string) (kind string, parameters map[string]string) {
 	kind, parameters, err := mime.ParseMediaType(text)
-	if err != nil {
+	// Some find the boundary by searching the whole field, whatever its type and its quotes, and few know "boundary*".
+	if boundaries := len(boundaryParameter.FindAllString(text, 2)); err != nil || boundaries > 1 ||
+		boundaries > 0 && !strings.HasPrefix(kind, "multipart/") && strings.Contains(strings.ToLower(text), "multipart") {
 		f.refusal = refuseGarbled
 	}
 	if set := strings.ToLower(parameters["charset"]); set != "" && !slices.ContainsFunc(asciiSets, func(s string) bool { return strings.HasPrefix(set, s) }) {
@@ -141,8 +168,16 @@ func (f *finder) mediaType(text string) (kind string, parameters map[string]stri
 	return kind, parameters
 }
 
-// form reads it both with and without ";" between fields, as CGI.pm and older Pythons have it.
+// form reads it both with and without CGI.pm's escapes.
 func (f *finder) form(text []byte) {
+	f.pairs(text)
+	if other := WithoutWideEscapes(text); !bytes.Equal(other, text) {
+		f.pairs(other)
+	}
+}
+
+// pairs reads a form both with and without ";" between fields, as CGI.pm and older Pythons have it.
+func (f *finder) pairs(text []byte) {
 	decode := func(b []byte) string {
 		return string(message.AppendUnescaped(nil, bytes.ReplaceAll(b, []byte("+"), []byte(" "))))
 	}
@@ -165,7 +200,8 @@ func (f *finder) multipart(body []byte, boundary string) {
 		if err == nil {
 			value, err = io.ReadAll(part)
 		}
-		if err != nil || part.FormName() == "" || len(part.Header["Content-Disposition"]) > 1 {
+		if err != nil || part.FormName() == "" || len(part.Header["Content-Disposition"]) > 1 ||
+			len(nameParameter.FindAllString(part.Header.Get("Content-Disposition"), 2)) > 1 {
 			f.refusal = refuseGarbled
 			return
 		}

@@ -166,10 +166,11 @@ func (p *Provider) loadKeys(current *storedKey) error {
 	}
 	var keys []*key
 	next.public = nil
+	inForce := p.keys.all() // once, since a fetch may change it
 	for _, k := range stored {
 		var parsed *key
-		if at := slices.IndexFunc(p.keys.all(), func(known *key) bool { return known.id == k.ID }); at >= 0 {
-			parsed = p.keys.all()[at]
+		if at := slices.IndexFunc(inForce, func(known *key) bool { return known.id == k.ID }); at >= 0 {
+			parsed = inForce[at]
 		} else if parsed, err = parseKey(k.Public, false, "", false); err != nil {
 			continue // one replica's mistake must not stop the others
 		}
