@@ -26,6 +26,7 @@ CREATE TABLE attempts (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX attempts_by_age ON attempts (state, expires);
 CREATE TABLE lockouts (counter TEXT PRIMARY KEY, expires INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE redis (one INTEGER PRIMARY KEY, epoch TEXT NOT NULL) STRICT; -- of the Redis that knows
 CREATE TABLE rates (shard INTEGER PRIMARY KEY, entries BLOB NOT NULL) STRICT`
 
 // patience is how long Redis may take before it is held to be away.
@@ -58,7 +59,7 @@ func open(dir string, client *redis.Client, log *slog.Logger, now func() time.Ti
 		return nil, err
 	}
 	c := &Counters{local: local{ledger}, log: log, now: now, closing: make(chan struct{}), closed: make(chan struct{})}
-	if err := c.rates.load(ledger, now().UnixNano()); err != nil {
+	if err := errors.Join(c.rates.load(ledger, now().UnixNano()), ledger.Value(&c.epoch, `SELECT epoch FROM redis`)); err != nil {
 		return nil, errors.Join(err, ledger.Close())
 	}
 	if client != nil {
@@ -134,8 +135,8 @@ func (c *Counters) share() error {
 	if err != nil {
 		return err
 	}
-	if c.epoch != "" && c.epoch != epoch {
-		if err := c.local.unshare(); err != nil {
+	if c.epoch != epoch {
+		if err := c.local.unshare(epoch); err != nil {
 			return err
 		}
 	}

@@ -181,6 +181,32 @@ func TestAttemptsOfAKilledProcessLapse(t *testing.T) {
 	})
 }
 
+func TestAnAttemptThatOutlastsItsLeaseNeedsAPlaceAgain(t *testing.T) {
+	onEachStore(t, func(t *testing.T, a, _ *replica) {
+		slow, _, err := a.Begin(&a.rule, []string{"ann"}, home)
+		testrig.Must(t, err)
+		a.ahead.Add(int64(a.rule.Lease + time.Second))
+		if wait, err := a.Hold(slow); wait != 0 || err != nil {
+			t.Error("with places free:", wait, err)
+		}
+		a.ahead.Add(int64(a.rule.Lease + time.Second))
+		a.play("ann- ann- ann-")
+		if wait, err := a.Hold(slow); wait < time.Minute || err != nil {
+			t.Error("after a lockout:", wait, err)
+		}
+	})
+}
+
+func TestFailuresSurviveARestartOfGatewayAndRedisTogether(t *testing.T) {
+	server := testrig.StartRedis(t)
+	a := start(t, t.TempDir(), server)
+	a.play("ann- ann- ann-")
+	a.close()
+	server.Kill()
+	server.Restart() // with no memory
+	start(t, a.dir, server).play("ann!")
+}
+
 func TestCountsSurviveARestart(t *testing.T) {
 	a, hourly := start(t, t.TempDir(), nil), NewRate("/search", 2, time.Hour, 2)
 	a.play("ann- ann- ann- bob- bob-")

@@ -45,7 +45,7 @@ func (l local) begin(a *Attempt, now int64) (answer int64, err error) {
 			return nil
 		}
 		for _, c := range a.counters {
-			if _, err := tx.Exec(`INSERT INTO attempts VALUES (?, ?, 0, ?)`, c.name, a.id, now+a.rule.Lease.Milliseconds()); err != nil {
+			if _, err := tx.Exec(`REPLACE INTO attempts VALUES (?, ?, 0, ?)`, c.name, a.id, now+a.rule.Lease.Milliseconds()); err != nil {
 				return err
 			}
 		}
@@ -135,9 +135,15 @@ func (l local) markShared(failures []failure) error {
 	})
 }
 
-func (l local) unshare() error {
-	_, err := l.Exec(`UPDATE attempts SET state = 1 WHERE state = 2`)
-	return err
+// unshare notes that Redis has a new epoch, and so knows no failure. That is stored, since both may restart at once.
+func (l local) unshare(epoch string) error {
+	return l.Write(func(tx *sql.Tx) error {
+		_, err := tx.Exec(`UPDATE attempts SET state = 1 WHERE state = 2`)
+		if err == nil {
+			_, err = tx.Exec(`REPLACE INTO redis VALUES (1, ?)`, epoch)
+		}
+		return err
+	})
 }
 
 // sweep removes what has expired, and keeps at most so many failures. It goes in small steps, between which logins are served.

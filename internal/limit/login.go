@@ -65,6 +65,7 @@ type Attempt struct {
 	id, spelling string
 	rule         *Login
 	heldLocally  bool
+	lapses       int64 // when its places are free for others
 }
 
 type counter struct {
@@ -113,6 +114,18 @@ func newAttempt(rule *Login, names []string, address netip.Addr) *Attempt {
 // the application might read in the request.
 func (c *Counters) Begin(rule *Login, names []string, address netip.Addr) (*Attempt, time.Duration, error) {
 	a := newAttempt(rule, names, address)
+	if wait, err := c.Hold(a); wait > 0 || err != nil {
+		return nil, wait, err
+	}
+	return a, 0, nil
+}
+
+// Hold sees to it that an attempt has its places, or returns how long the caller has to wait. One that has outlasted its lease
+// must take them anew before its outcome is told, or slow attempts could pile up past a limit.
+func (c *Counters) Hold(a *Attempt) (time.Duration, error) {
+	if c.now().UnixMilli() < a.lapses {
+		return 0, nil
+	}
 	// Those ahead may well succeed, and a caller must not be refused for the logins of others that have not failed.
 	for began, pause := time.Now(), 20*time.Millisecond; ; pause = min(2*pause, time.Second) {
 		now := c.now().UnixMilli()
@@ -124,14 +137,15 @@ func (c *Counters) Begin(rule *Login, names []string, address netip.Addr) (*Atte
 		}
 		switch {
 		case err != nil:
-			return nil, 0, err
+			return 0, err
 		case until == 0:
-			return a, 0, nil
+			a.lapses = now + a.rule.Lease.Milliseconds()
+			return 0, nil
 		case until != busy:
 			c.waiters.wake(a) // the next in line is locked out too
-			return nil, time.Duration(until-now) * time.Millisecond, nil
+			return time.Duration(until-now) * time.Millisecond, nil
 		case time.Since(began) > maxWait || !c.waiters.wait(a, pause):
-			return nil, time.Second, nil
+			return time.Second, nil
 		}
 	}
 }
