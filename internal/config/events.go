@@ -21,7 +21,10 @@ type Events struct {
 	PasswordEnv string
 }
 
-var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+// topicName leaves the length out: a counted repeat compiles to a large table, which every process would hold.
+var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
+
+const maxTopic = 249
 
 func (d *decoder) events(c *Config, n *node) {
 	if n == nil {
@@ -55,7 +58,7 @@ func (d *decoder) events(c *Config, n *node) {
 		d.fail(n, "events has both `kafka` and `file`")
 	case k.Brokers == nil && (n.get("topic") != nil || k.TLS != nil || k.Mechanism != ""):
 		d.fail(n, "`topic`, `tls` and `sasl` need `kafka`, such as [127.0.0.1:9092]")
-	case !topicName.MatchString(k.Topic):
+	case !topicName.MatchString(k.Topic) || len(k.Topic) > maxTopic:
 		d.fail(n, "topic %q: a name is up to 249 letters, digits, dots, dashes and underscores", k.Topic)
 	case k.Brokers == nil && e.File == "":
 		e.File = filepath.Join(c.Data, "events.jsonl")
