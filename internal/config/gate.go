@@ -78,6 +78,12 @@ func (d *decoder) gate(c *Config, r *Route, n *node) {
 			read(e.key, e.value)
 		}
 	}
+	if l := r.Limit; l != nil && l.Key.Source == KeyHeader && r.Auth != nil {
+		// Limits come before the header is made, when it is still the client's own word.
+		if i := slices.IndexFunc(r.Auth.Forward, func(f auth.Forward) bool { return message.SameVariable(f.Header, l.Key.Name) }); i >= 0 {
+			l.Key = Key{Source: KeyClaim, Name: r.Auth.Forward[i].Claim}
+		}
+	}
 	switch {
 	case len(d.problems) > problems || r.Auth != nil:
 	case n.get("require") != nil || r.Logout:

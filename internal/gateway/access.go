@@ -93,7 +93,9 @@ func (g *Gateway) newAccess(c *config.Config) (a access, err error) {
 	}
 	if k.outbox == nil {
 		k.outbox, err = events.Open(c.Data, eventSettings(c), g.log)
-		k.telling.Store(k.outbox)
+		if g.plan.Load() == nil { // a reload may yet fail
+			k.telling.Store(k.outbox)
+		}
 	}
 	a.outbox = k.outbox
 	return a, err

@@ -41,10 +41,7 @@ func (x *exchange) admit() bool {
 		return false
 	}
 	if x.findGates(false); x.methodMatters {
-		overridden, err := x.override() != nil, error(nil)
-		if !overridden {
-			overridden, err = x.formOverrides()
-		}
+		overridden, err := x.mayOverride()
 		if err != nil {
 			x.refuseMalformed(err)
 			return false
@@ -76,10 +73,12 @@ func (x *exchange) admit() bool {
 // not reach to another host's own service.
 func (x *exchange) counts(g *gate) bool {
 	r := x.route
-	if r == nil || r.Host == "" && x.gateway.registered != nil && x.gateway.registered.routes.Lookup(x.request.Host, x.rawPath) != nil {
-		return false
+	if x.gateway.registered != nil && (r == nil || r.Host == "") {
+		if found := x.gateway.registered.routes.Lookup(x.request.Host, x.rawPath); found != nil {
+			return g.Host != "" || found.Key == g.To.Registered
+		}
 	}
-	return r.Host == g.Host || shareUpstream(r, g.Route)
+	return r != nil && (r.Host == g.Host || shareUpstream(r, g.Route))
 }
 
 func (x *exchange) withinLimit(g *gate) bool {
@@ -87,7 +86,7 @@ func (x *exchange) withinLimit(g *gate) bool {
 		return true
 	}
 	// The first byte keeps a key apart from an address. Whoever leaves the key out is counted by address.
-	if x.limitKey = append(x.limitKey[:0], 0); g.Limit.Key.Source != config.KeyIP {
+	if x.limitKey = append(x.limitKey[:0], 0); g.Limit.Key.Source != config.KeyIP && x.believable(&g.Limit.Key) {
 		x.limitKey = append(x.limitKey, x.findKey(&g.Limit.Key)...)
 	}
 	if len(x.limitKey) == 1 {
@@ -99,6 +98,37 @@ func (x *exchange) withinLimit(g *gate) bool {
 		x.refuseForNow("too many requests", wait)
 	}
 	return wait == 0
+}
+
+// believable reports whether the upstream is sure to see the key that a limit would go by. Of two it might take the other,
+// and a forged header it never sees.
+func (x *exchange) believable(key *config.Key) bool {
+	found, h := 0, x.request.Header
+	switch key.Source {
+	case config.KeyHeader:
+		if x.forged(&message.Field{Name: readOnly(key.Name)}) {
+			return false
+		}
+		for i := range h {
+			if message.SameVariable(h[i].Name, key.Name) {
+				found++
+			}
+		}
+	case config.KeyCookie:
+		for name := range h.Cookies() {
+			if string(name) == key.Name {
+				found++
+			}
+		}
+	case config.KeyQuery:
+		for pair := range message.Split(x.request.Query(), '&') {
+			if x.key = message.QueryValue(x.key[:0], pair, key.Name); len(x.key) > 0 {
+				found++
+			}
+		}
+	default:
+	}
+	return found <= 1
 }
 
 func (x *exchange) authorize(g *gate) bool {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -95,6 +96,15 @@ routes:
 		{"GET /admin", "staff", boss, "200 app[bob] []"},
 		{"POST /admin/signup", "shop", "\nExpect: 100-continue" + form + "16\n\npayment_method=1", "200 app[] []payment_method=1"},
 		{"POST /admin/signup", "shop", form + "11\n\n_method=PUT", refused},
+		{"POST /admin/signup", "shop", "\nContent-Type: text/plain" + form + "11\n\n_method=PUT", refused},
+		{"POST /admin/signup", "shop", form + "16\n\n%u005fmethod=PUT", refused},
+		{"POST /admin/signup?_method=&_method=PUT", "shop", "", refused},
+		{"POST /admin/signup?a=1;_method=PUT", "shop", "", refused},
+		{"POST /admin/signup?x-tunneled-method=PUT", "shop", "", refused},
+		{"POST /admin/signup?payment_method=1", "shop", "", "200 app[] []"},
+		{"GET /admin\xa0", "shop", "", refused},
+		{"GET http://shop/admin", "shop", "", refused},
+		{"GET /admin", "shop", boss + "\nConnection: X-User", "200 app[bob] []"},
 		{"POST /", "shop", "\nTransfer-Encoding: chunked\nTrailer: X-User\n\n1\nx\n0\nX-User: eve", "200 app[] []x"},
 	} {
 		equal(t, c[0]+" on "+c[1], r.exchangeWith(c[0]+" HTTP/1.1\nHost: "+c[1]+c[2]+"\n\n"), c[3])
@@ -131,6 +141,85 @@ routes: [{to: app}, {path: /search, to: app, limit: {rate: 1/h, key: "header:X-K
 		status, _ := r.do("GET", c.path, "", "X-Forwarded-For", c.from, "X-Key", c.key)
 		equal(t, fmt.Sprint("request ", i), status, c.want)
 	}
+}
+
+func TestLimitGoesOnlyByAKeyThatTheUpstreamSees(t *testing.T) {
+	ann, bob := "\nX-Pass: "+tokenFor(t, "ann", ""), "\nX-Pass: "+tokenFor(t, "bob", "")
+	r := start(t, users+`upstreams: {app: %s}
+routes:
+  - {path: /user, to: app, auth: users, limit: {rate: 1/h, key: "header:X-User"}}
+  - {path: /open, to: app, limit: {rate: 1/h, key: "header:X-User"}}
+  - {path: /header, to: app, limit: {rate: 1/h, key: "header:X-Key"}}
+  - {path: /cookie, to: app, limit: {rate: 1/h, key: "cookie:key"}}
+  - {path: /query, to: app, limit: {rate: 1/h, key: "query:key"}}`, witness(t, "app"))
+	for _, c := range [][3]string{
+		{"/user", "\nX-User: ann", "401"}, {"/user", ann, "200"}, {"/user", bob, "200"}, {"/user", ann + "\nX-User: eve", "429"},
+		{"/open", "\nX-User: a", "200"}, {"/open", "\nX-User: b", "429"},
+		{"/header", "\nX-Key: a\nX_Key: k", "200"}, {"/header", "\nX-Key: b\nX_Key: k", "429"}, {"/header", "\nX-Key: k", "200"},
+		{"/cookie", "\nCookie: key=a; key=k", "200"}, {"/cookie", "\nCookie: key=b; key=k", "429"}, {"/cookie", "\nCookie: key=k", "200"},
+		{"/query?key=a&key=k", "", "200"}, {"/query?key=b&key=k", "", "429"}, {"/query?key=k", "", "200"},
+	} {
+		equal(t, c[0]+c[1], r.exchangeWith("GET " + c[0] + " HTTP/1.1\nHost: a" + c[1] + "\n\n")[:3], c[2])
+	}
+}
+
+func TestLoginsAndLimitsCountOnRegisteredRoutesToTheSameService(t *testing.T) {
+	nats := newNATS(t)
+	r := nats.router("", `upstreams: {app: {registered: shop.test}}
+routes:
+  - {host: shop.test, path: /login, to: app, login: {user: "form:name", failures: 1}}
+  - {path: /search, to: app, limit: {rate: 1/h}}`)
+	nats.register(handlerURL(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }), "shop.test other.test")
+	for _, c := range [][3]string{
+		{"/login.json?name=ann", "shop.test", "403"}, {"/LOGIN?name=ann", "shop.test", "429"}, {"/login?name=ann", "shop.test", "429"},
+		{"/search", "shop.test", "403"}, {"/search", "shop.test", "429"}, {"/search", "other.test", "403"},
+	} {
+		equal(t, c[1]+c[0], r.exchangeWith("POST " + c[0] + " HTTP/1.1\nHost: " + c[1] + "\n\n")[:3], c[2])
+	}
+}
+
+func TestASlowLoginLearnsNothingOnceTheAccountIsLocked(t *testing.T) {
+	const yaml = "upstreams: {app: %s}\nroutes: [{to: app, login: {user: basic, failures: 1}}]"
+	arrived, locked := make(chan struct{}), make(chan struct{})
+	app := handlerURL(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/slow" {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		close(arrived)
+		<-locked
+	})
+	r := start(t, yaml, app)
+	c := r.parse(yaml, app)
+	c.Routes[0].Login.Lease = time.Millisecond
+	must(t, r.Reload(c))
+	slow := r.dial()
+	slow.send("GET /slow HTTP/1.1\nHost: a\nAuthorization: Basic Y3k6bm8=\n\n")
+	<-arrived
+	status, _ := r.do("GET", "/", "", "Authorization", "Basic Y3k6bm8=")
+	close(locked)
+	equal(t, "the quick one", status, 401)
+	slow.response(429)
+}
+
+func TestAReadBackGoesOnlyWhereItsCallerMay(t *testing.T) {
+	reader, boss := tokenFor(t, "ann", "read"), tokenFor(t, "bob", "admin")
+	var log lockedBuffer
+	app := handlerURL(t, func(w http.ResponseWriter, r *http.Request) {
+		if w.Header().Set("Location", r.FormValue("next")); r.Method == http.MethodGet {
+			fmt.Fprint(&log, r.URL.Path, r.Header["X-User"], " ")
+		}
+	})
+	r := start(t, users+`upstreams: {app: %s, port: %s}
+migrations: {m: {to: port}}
+routes:
+  - {to: app, methods: [POST], auth: users, migration: m, read_back: location}
+  - {path: /admin, to: app, auth: users, require: {scope: admin}}`, app, says(t, ""))
+	for _, c := range [][2]string{{reader, "/admin"}, {reader, "/ADMIN"}, {reader, "/orders"}, {boss, "/admin"}} {
+		r.do("POST", "/?next="+c[1], "", "X-Pass", c[0], "X-User", "eve")
+		r.settle()
+	}
+	equal(t, "what was read", strings.Join(slices.Compact(strings.Fields(log.String())), " "), "/orders[ann] /admin[bob]")
 }
 
 func TestLoginForms(t *testing.T) {

@@ -183,6 +183,11 @@ func (x *exchange) noted(failure *upstream.Failure) *upstream.Failure {
 // upstream's response did not arrive whole.
 func (x *exchange) answer(failure *upstream.Failure) (err error) {
 	if x.login.attempt != nil {
+		if failure == nil && !x.hasPlace(x.plan.access.counters.Hold(x.login.attempt)) {
+			x.dropPair(migration.SkipRefused)
+			x.finish()
+			return nil
+		}
 		failure = x.judgeLogin(failure)
 	}
 	switch {

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 
+	"graft/internal/auth"
 	"graft/internal/config"
 	"graft/internal/message"
 	"graft/internal/route"
@@ -113,20 +114,31 @@ func looseHost(host []byte) []byte {
 	return bytes.TrimRight(host, ".")
 }
 
-// methodField finds the field by which a form stands for another method, as Rack and PHP spell it.
-var methodField = regexp.MustCompile(`(?i)(^|[&;"'=\s])[_.+]method[&;"'=\s\[\x00]`)
+// methodField finds the field by which a query or a form stands for another method, as Rack, PHP and Plack spell it.
+var methodField = regexp.MustCompile(`(?i)(^|[&;"'=\s])([_.+]method|x-tunneled-method)[&;"'=\s\[\x00]`)
 
-// formOverrides reports whether the request is a form that may name another method. It reads up to 1 MB of the body to see.
-func (x *exchange) formOverrides() (bool, error) {
+func namesMethod(form []byte) bool {
+	return len(form) > 0 && methodField.Match(message.AppendUnescaped(nil, auth.WithoutWideEscapes(form)))
+}
+
+// mayOverride reports whether any server might take the request for one of another method. Unlike override it heeds every
+// field, since servers differ on which of two counts. It reads up to 1 MB of a form to see.
+func (x *exchange) mayOverride() (bool, error) {
 	req := &x.request
-	if req.Length == 0 || !message.EqualFold(req.Method, "POST") {
-		return false, nil
+	isForm := len(req.Header.Get("Content-Type")) == 0
+	for i := range req.Header {
+		f := &req.Header[i]
+		if slices.ContainsFunc(overrides[:], func(name string) bool { return message.SameVariable(f.Name, name) }) {
+			return true, nil
+		}
+		isForm = isForm || message.SameVariable(f.Name, "Content-Type") &&
+			(hasPrefixFold(f.Value, "application/x-www-form") || hasPrefixFold(f.Value, "multipart/"))
 	}
-	if kind := req.Header.Get("Content-Type"); len(kind) > 0 && !hasPrefixFold(kind, "application/x-www-form") && !hasPrefixFold(kind, "multipart/") {
-		return false, nil
+	if named := namesMethod(req.Query()); named || !isForm || req.Length == 0 || !message.EqualFold(req.Method, "POST") {
+		return named, nil
 	}
 	content, whole, err := x.readBody(maxKeptRequest)
-	return !whole || methodField.Match(message.AppendUnescaped(nil, content)), err
+	return !whole || namesMethod(content), err
 }
 
 // readBody reads the request's body ahead of the call.

@@ -64,12 +64,7 @@ func (x *exchange) beginLogin(g *gate) bool {
 		return true
 	}
 	attempt, wait, err := x.plan.access.counters.Begin(&l.Login, names, x.callerAddress())
-	switch {
-	case err != nil:
-		x.refuseAtGate(&auth.Refusal{Status: http.StatusServiceUnavailable, Text: "logins cannot be counted now", Cause: err}, "")
-		return false
-	case attempt == nil:
-		x.refuseForNow("too many failed logins", wait)
+	if !x.hasPlace(wait, err) {
 		return false
 	}
 	x.login.attempt, x.login.rule = attempt, l
@@ -80,6 +75,19 @@ func (x *exchange) beginLogin(g *gate) bool {
 		})
 	}
 	return true
+}
+
+// hasPlace takes the counters' word on an attempt, and refuses the request unless that lets it go on.
+func (x *exchange) hasPlace(wait time.Duration, err error) bool {
+	switch {
+	case err != nil:
+		x.refuseAtGate(&auth.Refusal{Status: http.StatusServiceUnavailable, Text: "logins cannot be counted now", Cause: err}, "")
+	case wait > 0:
+		x.refuseForNow("too many failed logins", wait)
+	default:
+		return true
+	}
+	return false
 }
 
 // judgeLogin takes the outcome of send, and counts the attempt before the client can learn of it.

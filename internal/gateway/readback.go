@@ -32,6 +32,7 @@ type readBack struct {
 	gone, due bool
 	path      route.Path // of the read, as a client would send it
 	route     *config.Route
+	callers   []caller // of the write
 }
 
 // writes remembers the last write that began on each path of a moving route, by hash. A read-back that a later write
@@ -68,6 +69,7 @@ func (x *exchange) beginWrite(m *moving, period *migration.Period, side stage.Si
 	}
 	if skip = x.beginPair(m, period, stage.LegacySide); x.pair != nil {
 		x.pair.job, x.pair.back.number, x.pair.back.byGo, x.options.Twin = reading, number, side == stage.GoSide, false
+		x.pair.back.callers = slices.Clone(x.callers)
 	}
 	return skip
 }
@@ -82,7 +84,7 @@ func (p *pair) aim() migration.Skip {
 	read := message.Request{Method: []byte(http.MethodGet), Target: target, Host: p.Request.Host}
 	back.path.Parse(read.Path())
 	back.route, _ = p.plan.Table.Match(read.Host, read.Method, &back.path)
-	if back.route != nil && back.route.Writes(http.MethodGet) || len(message.QueryValue(nil, read.Query(), "_method")) > 0 {
+	if back.route != nil && back.route.Writes(http.MethodGet) || len(message.QueryValue(nil, read.Query(), "_method")) > 0 || !p.mayRead(&read) {
 		return migration.SkipNoRead
 	}
 	if back.route != nil && back.route.Migration == p.route.Migration {

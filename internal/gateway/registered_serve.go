@@ -117,6 +117,9 @@ func (x *exchange) callRegistered(pin *pin) {
 		message.Field{Name: readOnly(cfInstanceIndex)}, message.Field{Name: readOnly(cfInstanceID)})
 
 	if failure := x.send(t); failure != nil {
+		if x.login.attempt != nil {
+			failure = x.judgeLogin(failure)
+		}
 		x.refuseEndpointFailure(failure)
 		x.finish()
 		return
