@@ -190,7 +190,7 @@ func printGroups(w io.Writer, diffs *admin.Diffs) {
 			if i := slices.IndexFunc(s.Differences, g.Is); i >= 0 {
 				printTable(w, "    ", [][]string{{"legacy", s.Differences[i].Legacy}, {"go", s.Differences[i].Go}})
 			}
-			fmt.Fprintln(w, "   ", printable(s.Curl))
+			fmt.Fprintln(w, "   ", printable(s.Call+s.Curl))
 		}
 	}
 	if more := diffs.Total - len(diffs.Groups); more > 0 {
@@ -241,6 +241,10 @@ func printSamples(w io.Writer, g *admin.Group) {
 	printGroup(w, g)
 	for i := range g.Samples {
 		s := &g.Samples[i]
+		if s.Function != nil {
+			printCall(w, s)
+			continue
+		}
 		fmt.Fprintf(w, "\n%s %s  (%s)\n", s.Method, printable(string(s.Target)), s.At.Local().Format(timeFormat))
 		printDifferences(w, s.Differences)
 		fmt.Fprintln(w, "   ", printable(s.Curl))

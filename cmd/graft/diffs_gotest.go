@@ -12,7 +12,7 @@ import (
 
 // printGoTest prints a test for each open group.
 func (o *diffsOptions) printGoTest(cmd *cobra.Command, diffs *admin.Diffs) error {
-	suite := gotest.Suite{Server: diffs.Go}
+	suite, leftOut := gotest.Suite{Server: diffs.Go}, false
 	for _, r := range diffs.Rules {
 		suite.Rules = append(suite.Rules, r.Rule)
 	}
@@ -26,13 +26,26 @@ func (o *diffsOptions) printGoTest(cmd *cobra.Command, diffs *admin.Diffs) error
 		if err := o.fetchSamples(diffs.Migration, &g); err != nil {
 			return err
 		}
-		cause := gotest.Cause{ID: g.ID, Path: g.Path, Kind: g.Kind}
+		cause, calls := gotest.Cause{ID: g.ID, Path: g.Path, Kind: g.Kind}, 0
 		for _, s := range g.Samples {
-			if !g.Accepted.Excuses(s.Endpoint) {
+			switch {
+			case g.Accepted.Excuses(s.Endpoint):
+			case s.Function != nil:
+				calls++
+			default:
 				cause.Samples = append(cause.Samples, gotest.Sample{Sample: &s.Sample, At: s.At, Writes: s.Writes})
 			}
 		}
-		suite.Causes = append(suite.Causes, cause)
+		if calls > 0 {
+			leftOut = true
+			cmd.PrintErrf("warning: leaves out %s of functions in group %s: `graft replay %s %[2]s` reruns those\n", count(calls, "sample"), g.ID, diffs.Migration)
+		}
+		if calls == 0 || cause.Samples != nil {
+			suite.Causes = append(suite.Causes, cause)
+		}
+	}
+	if suite.Causes == nil && leftOut {
+		return fmt.Errorf("--go-test writes tests of requests, and all of %s's mismatches are of functions", diffs.Migration)
 	}
 	if suite.Causes == nil {
 		return fmt.Errorf("%s has no cause of mismatch to write a test for", diffs.Migration)

@@ -55,7 +55,7 @@ func printHistory(w io.Writer, name string, changes []admin.Recorded) error {
 		if err := json.Unmarshal(text, &sample); err != nil {
 			return err
 		}
-		fmt.Fprintf(w, "\n%s\n", printable(sample.Method+" "+string(sample.Target)))
+		fmt.Fprintf(w, "\n%s\n", printable(admin.DescribeCall(&sample)))
 		rows = nil
 		for _, d := range sample.Differences {
 			rows = append(rows, []string{d.Path, d.Kind, "legacy: " + d.Legacy, "go: " + d.Go})

@@ -99,7 +99,7 @@ func printMigration(w io.Writer, m *admin.Migration, limit int) {
 		fmt.Fprintf(w, "  noise alone in %s: `graft diffs %s --suggest` prints rules for it\n", count(m.Noise, "comparison"), m.Name)
 	}
 	if m.Fallbacks > 0 {
-		fmt.Fprintf(w, "  legacy answered %s that Go had failed\n", count(m.Fallbacks, "request"))
+		fmt.Fprintf(w, "  legacy answered %s that Go had failed\n", count(m.Fallbacks, "call"))
 	}
 	rows := [][]string{{"ENDPOINT", "REQUESTS", "COMPARED", "AGREE", "VERDICT"}}
 	for i, e := range m.Endpoints {
@@ -116,6 +116,7 @@ func printMigration(w io.Writer, m *admin.Migration, limit int) {
 	if more := len(m.Endpoints) - (len(rows) - 1); more > 0 {
 		fmt.Fprintf(w, "  and %d more: `graft status %s` lists all\n", more, m.Name)
 	}
+	printFunctions(w, m, limit)
 	if m.Causes > 0 {
 		fmt.Fprintf(w, "  `graft diffs %s` shows the causes.\n", m.Name)
 	}

@@ -76,7 +76,7 @@ func (s *Server) routes() map[string]handler {
 		"POST " + one + "/rollback":               s.about(func(r *http.Request, m subject) (any, error) { return s.rollback(r, m) }),
 		"GET " + one + "/diffs":                   s.about(func(r *http.Request, m subject) (any, error) { return m.diffs(r, m.settings.Compiled, false) }),
 		"DELETE " + one + "/diffs":                s.about(func(_ *http.Request, m subject) (any, error) { return struct{}{}, m.Clear() }),
-		"POST " + one + "/replay":                 s.about(replay),
+		"POST " + one + "/replay":                 s.about(s.replay),
 		"POST " + one + "/preview":                s.about(preview),
 		"POST " + one + "/diffs/{group}/accept":   s.about(accept),
 		"DELETE " + one + "/diffs/{group}/accept": s.about(func(r *http.Request, m subject) (any, error) { return m.accept(r, "") }),
@@ -118,7 +118,7 @@ func (s *Server) move(r *http.Request, m subject) (any, error) {
 		return nil, err
 	}
 	s.log.Info("moved", "migration", m.Name(), "from", before.Stage, "to", to)
-	warnings := before.against(to)
+	warnings := append(before.against(to), s.tellFunctions()...)
 	if to == stage.Done {
 		warnings = append(warnings, m.unmoved(before.Endpoints)...)
 	}
@@ -184,6 +184,7 @@ func (s *Server) rollback(r *http.Request, subjects ...subject) (any, error) {
 	if err := migration.Rollback(migrations, clip(request.Why)); err != nil {
 		changes.Warnings = []string{err.Error()}
 	}
+	changes.Warnings = append(changes.Warnings, s.tellFunctions()...)
 	if err := s.gateway.Findings().CutOff(); err != nil {
 		changes.Warnings = append(changes.Warnings, unshared(err))
 	}

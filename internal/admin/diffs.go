@@ -98,8 +98,9 @@ type Sample struct {
 	body.Sample
 	Endpoint string    `json:"endpoint"`
 	At       time.Time `json:"at"`
-	// Curl repeats the request against the Go side.
-	Curl string `json:"curl"`
+	// Call is a function with the start of its arguments. It has no Curl, which repeats a request against the Go side.
+	Call string `json:"call,omitempty"`
+	Curl string `json:"curl,omitempty"`
 	// Writes means that the request may have an effect, so that it is not replayed.
 	Writes bool `json:"writes,omitempty"`
 }
@@ -207,7 +208,11 @@ func (m subject) withSamples(stored *migration.Group) (Group, error) {
 		if err := json.Unmarshal(text, &s.Sample); err != nil {
 			return g, fmt.Errorf("a stored sample of group %s: %w", g.ID, err)
 		}
-		s.Curl, s.Writes = m.curl(&s.Sample), m.writes(&s.Sample, s.Endpoint)
+		if s.Function != nil {
+			s.Call = DescribeCall(&s.Sample)
+		} else {
+			s.Curl, s.Writes = m.curl(&s.Sample), m.writes(&s.Sample, s.Endpoint)
+		}
 		g.Samples = append(g.Samples, s)
 	}
 	return g, nil

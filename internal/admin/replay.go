@@ -26,7 +26,7 @@ type Replayed struct {
 // Rerun is what became of one sample.
 type Rerun struct {
 	Group string `json:"group"`
-	// Call is the sample's call, such as "GET /prices/7".
+	// Call is the sample's call, such as "GET /prices/7", or a function with its arguments.
 	Call    string  `json:"call"`
 	Outcome Outcome `json:"outcome"`
 	// Reason says why it was skipped or failed.
@@ -56,7 +56,7 @@ type rerunner interface {
 	close()
 }
 
-func replay(r *http.Request, m subject) (any, error) {
+func (s *Server) replay(r *http.Request, m subject) (any, error) {
 	var request Replay
 	if err := decode(r, &request); err != nil {
 		return nil, err
@@ -65,10 +65,7 @@ func replay(r *http.Request, m subject) (any, error) {
 	if !ok {
 		return nil, &Error{http.StatusNotFound, fmt.Sprintf("%q is not in `graft diffs %s`", request.Group, m.Name())}
 	}
-	runner, err := m.newRequestRerunner(request.Supplied)
-	if err != nil {
-		return nil, err
-	}
+	runner := &eitherRerunner{subject: m, given: request.Supplied, hub: s.gateway.Functions()}
 	defer runner.close()
 	return m.replay(r.Context(), &g, runner)
 }

@@ -34,6 +34,7 @@ type Migration struct {
 	// Causes is how many causes that are not accepted have been seen at this stage.
 	Causes    int        `json:"causes"`
 	Endpoints []Endpoint `json:"endpoints"`
+	Functions []Function `json:"functions"`
 	// YAML is the configuration that moves the ready endpoints, if any are not moving already.
 	YAML string `json:"yaml,omitempty"`
 	// WholeFile means that YAML is all of a graft.yaml, rather than lines to add to it.
@@ -90,7 +91,8 @@ func (s *Server) status(subjects ...subject) Status {
 	}
 	for _, m := range subjects {
 		one := m.status()
-		if one.Stage <= stage.Shadow && !one.Held {
+		s.countWatchers(&one)
+		if one.Stage <= stage.Shadow && !one.Held && len(one.Functions) == 0 { // routes move together with functions
 			one.YAML = m.propose(one.Endpoints)
 		}
 		one.WholeFile = one.YAML != "" && m.config.File == ""
@@ -120,6 +122,7 @@ func (m subject) status() Migration {
 			causes[g.ID] = true
 		}
 	}
+	s.Functions = takeFunctions(counted, groups, causes)
 	for name, parts := range refold(counted) {
 		e := Endpoint{Skipped: map[migration.Skip]int64{}, Groups: []string{}, Accepted: []string{}, NeedsIDs: migration.MaxSubjects}
 		if e.Method, e.Host, e.Path = route.SplitName(name); e.Path == "" {

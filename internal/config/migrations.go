@@ -19,7 +19,7 @@ var migrationName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$`)
 func (d *decoder) migration(c *Config, e entry) {
 	m := &Migration{
 		Settings: migration.Settings{Name: e.key, Start: stage.Shadow, Guard: migration.DefaultGuard(), NoiseCalls: defaultNoiseCalls},
-		Index:    len(c.Migrations), Sample: stage.Buckets, Timeout: 10 * time.Second,
+		Index:    len(c.Migrations), Sample: stage.Buckets, GoSample: defaultGoSample, Timeout: 10 * time.Second,
 	}
 	c.Migrations = append(c.Migrations, m)
 	problems := len(d.problems)
@@ -31,6 +31,8 @@ func (d *decoder) migration(c *Config, e entry) {
 		"key":         parsed(d, &m.Key, parseKey),
 		"start":       parsed(d, &m.Start, stage.Parse),
 		"sample":      parsed(d, &m.Sample, stage.ParseShare),
+		"go_sample":   parsed(d, &m.GoSample, stage.ParseShare),
+		"functions":   func(_ string, n *node) { d.functions(m, n) },
 		"mark":        parsed(d, &m.Mark, parseMark),
 		"timeout":     parsed(d, &m.Timeout, parseDuration),
 		"noise_calls": parsed(d, &m.NoiseCalls, parseNoiseCalls),
