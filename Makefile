@@ -27,8 +27,9 @@ cross:
 
 # The race detector allocates, so tests named Alloc run once more without it.
 unit:
-	@scripts/need.sh cc nginx starlet gunicorn httpbin nats-server promtool memcached memcached-fast server-starter musl redis-server kafka pyjwt optimizely-sdk chromium vegeta
-	@scripts/each-module.sh go test -race ./...
+	@scripts/need.sh cc c++ pkg-config python-headers musl mypy nginx starlet server-starter gunicorn httpbin nats-server promtool \
+		memcached memcached-fast redis-server kafka pyjwt optimizely-sdk chromium vegeta
+	@scripts/each-module.sh go test -race -count=1 ./...
 	go test -run Alloc ./...
 
 # make demo DEMO=-watch goes slowly enough to follow in the dashboard.
@@ -37,11 +38,11 @@ demo: build
 	CGO_ENABLED=0 go build -C examples/httpbin -o ../../bin/httpbin-demo .
 	@bin/httpbin-demo -graft bin/graft $(DEMO)
 
-# make bench BENCH='-work small -rounds 3'; BENCH=-h lists the flags.
+# make bench BENCH='-work small -rounds 3'; BENCH=-h lists the flags. With BENCH, only the gateway is measured.
 bench: build
-	@scripts/need.sh nginx haproxy wrk h2load nats-server vegeta
-	CGO_ENABLED=0 go build -o bin/ ./bench ./bench/reverseproxy ./bench/ramp
-	@status=0; $(if $(BENCH),,bin/ramp || status=1;) bin/bench $(BENCH) && exit $$status
+	@scripts/need.sh nginx haproxy wrk h2load nats-server vegeta cc python-headers json-xs
+	CGO_ENABLED=0 go build -o bin/ ./bench ./bench/reverseproxy ./bench/ramp ./bench/bind
+	@status=0; $(if $(BENCH),,bin/bind || status=1; bin/ramp || status=1;) bin/bench $(BENCH) && exit $$status
 
 fuzz:
 	@scripts/each-module.sh "$(CURDIR)/scripts/fuzz.sh" $(FUZZTIME)

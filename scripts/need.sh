@@ -29,6 +29,11 @@ want() {
 	case $1 in
 	cc) want_debian cc build-essential ;; # The race detector links with cgo.
 	chromium | haproxy | memcached | nats-server | redis-server | shellcheck | wrk) want_debian "$1" "$1" ;;
+	c++) want_debian g++ build-essential ;;
+	pkg-config) want_debian pkg-config pkg-config ;;
+	python-headers)
+		python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null || debian+=(python3-dev)
+		;;
 	h2load) want_debian h2load nghttp2-client ;;
 	musl) want_debian musl-gcc musl-tools ;;
 	nginx) want_debian nginx nginx-light ;;

@@ -47,6 +47,9 @@ func (r *record) differences(folder, migration string) error {
 	if text := r.Go.Unfit + r.Go.Failed + r.Legacy.Unfit; text != "" {
 		return errors.New(text)
 	}
+	if (r.Legacy.Exception == nil) != (r.Go.Exception == nil) { // which no rule excuses
+		return fmt.Errorf("legacy gave %.500s and Go %.500s", r.Legacy.JSON(), r.Go.JSON())
+	}
 	var legacy, port compare.Tree
 	rules, err := publishedRules(folder, migration)
 	if err := errors.Join(err, legacy.ParseJSON(r.Legacy.JSON()), port.ParseJSON(r.Go.JSON())); err != nil {
