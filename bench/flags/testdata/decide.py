@@ -1,0 +1,58 @@
+"""Prints the microseconds that a decision takes in each SDK, for each round, as JSON.
+
+Neither sends events. Optimizely's is told not to make them, and gets no logger.
+"""
+
+import json
+import pathlib
+import sys
+import time
+
+import graft_flags
+from optimizely import optimizely
+from optimizely.decision.optimizely_decide_option import OptimizelyDecideOption
+
+ROUNDS = 9
+REPEATS = 20  # of graft's pass over the users, so that the turns are about as long
+
+users = [
+    (f"user-{n}", {"country": "SE" if n % 4 == 0 else "NO", "age": 15 + n % 50})
+    for n in range(2000)
+]
+ours = graft_flags.Client(sys.argv[1], cache="off")
+theirs = optimizely.Optimizely(
+    pathlib.Path(sys.argv[1]).read_text(),
+    default_decide_options=[OptimizelyDecideOption.DISABLE_DECISION_EVENT],
+)
+
+for user, attributes in users:
+    a = ours.decide("greeting", user, attributes)
+    b = theirs.create_user_context(user, attributes).decide("greeting")
+    if (a.enabled, a.rule, a.variables) != (b.enabled, b.rule_key, b.variables):
+        sys.exit(f"the SDKs disagree on {user}")
+
+
+def time_graft() -> float:
+    start = time.perf_counter()
+    for _ in range(REPEATS):
+        for user, attributes in users:
+            ours.decide("greeting", user, attributes)
+    return (time.perf_counter() - start) * 1e6 / len(users) / REPEATS
+
+
+def time_optimizely() -> float:
+    start = time.perf_counter()
+    for user, attributes in users:
+        theirs.create_user_context(user, attributes).decide("greeting")
+    return (time.perf_counter() - start) * 1e6 / len(users)
+
+
+print(
+    json.dumps(
+        [
+            {"graft": time_graft(), "optimizely": time_optimizely()}
+            for _ in range(ROUNDS)
+        ]
+    )
+)
+theirs.close()

@@ -1,0 +1,58 @@
+/* Feature flags as nginx variables.
+ *
+ *  1. The master reads the directives (directives.c). It never runs Go.
+ *  2. A child of the master, as the workers' user, loads the datafile into the cache and checks it (check.c).
+ *  3. Each worker starts its own client without waiting on the network, and decides a flag when a request first reads one
+ *     of its variables (worker.c). */
+#ifndef GRAFT_FLAGS_MODULE_H
+#define GRAFT_FLAGS_MODULE_H
+
+#include <ngx_config.h>
+#include <ngx_core.h>
+#include <ngx_http.h>
+
+#include "graft_flags.h"
+
+/* A flag, and the variables that its decision sets. */
+typedef struct {
+    graft_string key;
+    ngx_array_t parts;              /* of graft_string: "enabled", "variable=NAME" and so on */
+    ngx_array_t indexes;            /* of ngx_int_t: the nginx variable of each part */
+    graft_flags_hosts_query *query; /* only in a worker, and NULL if Go could not start there */
+} flag_t;
+
+typedef struct {
+    graft_flags_client client; /* its strings end with a NUL; the datafile is NULL without graft_flags */
+    ngx_array_t flags;         /* of flag_t * */
+} main_conf_t;
+
+typedef struct {
+    ngx_str_t name;
+    ngx_http_complex_value_t value;
+} attribute_t;
+
+typedef struct {
+    ngx_http_complex_value_t *user; /* NULL for the client's address */
+    ngx_array_t *attributes;        /* of attribute_t, or NULL */
+} location_conf_t;
+
+enum { MAX_ATTRIBUTES = 128 };
+
+extern ngx_module_t ngx_http_graft_flags_module, ngx_graft_flags_check_module;
+
+#pragma GCC visibility push(hidden)
+
+ngx_int_t start_worker(ngx_cycle_t *cycle);
+void end_worker(ngx_cycle_t *cycle);
+/* data is the flag_t. */
+ngx_int_t get_variable(ngx_http_request_t *r, ngx_http_variable_value_t *v, uintptr_t data);
+
+#pragma GCC visibility pop
+
+/* Returns NULL unless a datafile is configured. */
+static inline main_conf_t *configured(ngx_cycle_t *cycle) {
+    main_conf_t *conf = ngx_http_cycle_get_module_main_conf(cycle, ngx_http_graft_flags_module);
+    return conf && conf->client.datafile.data ? conf : NULL;
+}
+
+#endif

@@ -1,0 +1,92 @@
+#include "module.h"
+
+#include <sys/prctl.h>
+
+enum { GO_TIMER_SLACK_NS = 2000000 };
+
+/* The cache manager and loader are also given init_process. */
+static main_conf_t *serving(ngx_cycle_t *cycle) { return ngx_process == NGX_PROCESS_HELPER ? NULL : configured(cycle); }
+
+/* While a thread keeps calling Go, the runtime's monitor naps for 20 us at a time, which took 12% of a busy worker's core.
+ * Threads inherit their creator's timer slack, so this lengthens those naps. The worker's own timers stay as they were. */
+static int start_go(const graft_flags_client *client) {
+    int slack = prctl(PR_GET_TIMERSLACK);
+    prctl(PR_SET_TIMERSLACK, (unsigned long)GO_TIMER_SLACK_NS);
+    int status = graft_flags_client_open(client);
+    prctl(PR_SET_TIMERSLACK, (unsigned long)slack);
+    return status;
+}
+
+/* A worker that cannot start Go still serves, with its flags' variables empty. */
+ngx_int_t start_worker(ngx_cycle_t *cycle) {
+    main_conf_t *conf = serving(cycle);
+    if (!conf) return NGX_OK;
+    if (start_go(&conf->client) != GRAFT_OK)
+        ngx_log_error(NGX_LOG_ERR, cycle->log, 0, "graft_flags: flags are off until the datafile loads: %s", graft_flags_error_message());
+    flag_t **flags = conf->flags.elts;
+    for (ngx_uint_t i = 0; i < conf->flags.nelts; i++) {
+        graft_flags_string_list parts = {flags[i]->parts.elts, flags[i]->parts.nelts, false};
+        if (graft_flags_hosts_prepare(&conf->client, flags[i]->key, parts, &flags[i]->query) != GRAFT_OK)
+            ngx_log_error(NGX_LOG_ALERT, cycle->log, 0, "graft_flags: %s", graft_flags_error_message());
+    }
+    return NGX_OK;
+}
+
+void end_worker(ngx_cycle_t *cycle) {
+    main_conf_t *conf = serving(cycle);
+    if (conf && graft_flags_client_close(&conf->client) != GRAFT_OK)
+        ngx_log_error(NGX_LOG_WARN, cycle->log, 0, "graft_flags: %s", graft_flags_error_message());
+}
+
+static u_char *put_field(u_char *at, ngx_str_t field) {
+    uint32_t length = (uint32_t)field.len;
+    at = ngx_cpymem(at, &length, sizeof length);
+    return length ? ngx_cpymem(at, field.data, length) : at;
+}
+
+/* Writes the user and the attributes as Query.Decide takes them. */
+static bool describe_user(ngx_http_request_t *r, graft_string *request) {
+    location_conf_t *conf = ngx_http_get_module_loc_conf(r, ngx_http_graft_flags_module);
+    ngx_uint_t count = conf->attributes ? conf->attributes->nelts : 0;
+    attribute_t *attributes = count ? conf->attributes->elts : NULL;
+    ngx_str_t user = r->connection->addr_text, values[count + 1];
+    if (conf->user && ngx_http_complex_value(r, conf->user, &user) != NGX_OK) return false;
+    size_t size = sizeof(uint32_t) + user.len;
+    for (ngx_uint_t i = 0; i < count; i++) {
+        if (ngx_http_complex_value(r, &attributes[i].value, &values[i]) != NGX_OK) return false;
+        size += 2 * sizeof(uint32_t) + attributes[i].name.len + values[i].len;
+    }
+    u_char *at = ngx_pnalloc(r->pool, size);
+    if (!at) return false;
+    *request = (graft_string){(const char *)at, size};
+    at = put_field(at, user);
+    for (ngx_uint_t i = 0; i < count; i++) at = put_field(put_field(at, attributes[i].name), values[i]);
+    return true;
+}
+
+/* Sets all of a flag's variables, so a request has one decision and one impression. v is among them: they are indexed. */
+ngx_int_t get_variable(ngx_http_request_t *r, ngx_http_variable_value_t *v, uintptr_t data) {
+    flag_t *flag = (flag_t *)data;
+    graft_string request;
+    graft_bytes answer;
+    (void)v;
+    if (!flag->query || !describe_user(r, &request)) return NGX_ERROR;
+    if (graft_flags_hosts_query_decide(flag->query, request, &answer) != GRAFT_OK) {
+        ngx_log_error(NGX_LOG_ERR, r->connection->log, 0, "graft_flags: %s", graft_flags_error_message());
+        return NGX_ERROR;
+    }
+    u_char *at = ngx_pnalloc(r->pool, answer.length);
+    if (at) ngx_memcpy(at, answer.data, answer.length);
+    graft_flags_bytes_free(&answer);
+    if (!at) return NGX_ERROR;
+
+    const ngx_int_t *indexes = flag->indexes.elts;
+    for (ngx_uint_t i = 0; i < flag->indexes.nelts; i++) {
+        uint32_t length;
+        ngx_memcpy(&length, at, sizeof length);
+        at += sizeof length;
+        r->variables[indexes[i]] = (ngx_http_variable_value_t){.len = length, .valid = 1, .data = at};
+        at += length;
+    }
+    return NGX_OK;
+}
