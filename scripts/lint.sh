@@ -23,8 +23,8 @@ scripts/each-module.sh golangci-lint run --config "$PWD/.golangci.yml" ./... || 
 
 lint 'ruff check --quiet' '*.py' '*.pyi'
 lint 'ruff format --quiet --diff' '*.py' '*.pyi'
-# These import generated modules, so they can only be checked once those have been built.
-except='^./internal/bind/.*testdata/' lint 'mypy --strict --no-error-summary' '*.py'
+# Tests need no types, and many import modules that are generated.
+except='/testdata/' lint 'mypy --strict --no-error-summary' '*.py'
 
 lint 'perlcritic --quiet' '*.pl' '*.pm' '*.psgi' '*.t'
 lint 'shellcheck .ci/run' '*.sh'

@@ -102,7 +102,8 @@ func TestShop(t *testing.T) {
 				t.Errorf("a quantity of %d gave %s", i, got)
 			}
 		}
-		t.Log(s.await("-10", "diffs", "prices"), s.await(`"mismatched": 1,`, "status", "--json"))
+		s.await("-10", "diffs", "prices")
+		s.await(`"mismatched": 1,`, "status", "--json")
 		if output, err := s.graft("replay", "prices"); err == nil || !strings.Contains(output, "-5") {
 			t.Errorf("replay: %v\n%s", err, output)
 		}
@@ -136,7 +137,8 @@ func TestShop(t *testing.T) {
 			}
 			if to == "100%" {
 				s.await(`"compared": 60,`, "status", "--json")
-				t.Log(s.await(`"mismatched": 0,`, "status", "--json"), s.must(s.graft("status", "prices")))
+				s.await("pricing.Total  40     40        100%", "status", "prices")
+				s.await("GET /price  20        20        100%", "status", "prices")
 			}
 		}
 	})

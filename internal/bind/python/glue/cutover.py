@@ -84,6 +84,7 @@ def cutover(
     """
     if effect not in ("none", "writes"):
         raise ValueError(f"cutover: effect must be 'none' or 'writes', not {effect!r}")
+    shapes: dict[type, type]
     shapes = dict(shape) if isinstance(shape, Mapping) else {object: shape} if shape else {}
     errors = dict(raises) if isinstance(raises, Mapping) else {GoError: raises} if raises else {}
     if not all(isinstance(kind, type) for pair in (shapes | errors).items() for kind in pair):
