@@ -70,7 +70,7 @@ func TestSourceHasEveryFileThatComparingNeeds(t *testing.T) {
 	files, _ := filepath.Glob("*.go")
 	for _, name := range files {
 		_, err := fs.Stat(Source, name)
-		if leftOut := strings.HasSuffix(name, "_test.go") || slices.Contains([]string{"source.go", "noise.go", "suggest.go"}, name); leftOut != (err != nil) {
+		if leftOut := strings.HasSuffix(name, "_test.go") || slices.Contains([]string{"source.go", "field.go", "noise.go", "suggest.go"}, name); leftOut != (err != nil) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

@@ -82,7 +82,7 @@ func TestKeyPicksTheSide(t *testing.T) {
 			return r.get("/", "X-Forwarded-For", "9.9.9.9, "+user+":4000, 192.168.0.1")
 		},
 	} {
-		r := start(t, "forwarded: {trusted: [127.0.0.1, 192.168.0.0/16]}"+moving+"{to: port, key: '%s', start: 30%%}", legacy, port, "", key)
+		r := start(t, "forwarded: {trusted: [127.0.0.1, 192.168.0.0/16]}"+moving+"{to: port, key: '%s', start: 30%%, sample: 0%%}", legacy, port, "", key)
 		for i := range 60 {
 			user, want := fmt.Sprint("10.0.0.", i), "legacy"
 			if stage.Bucket([]byte(user), "m") < 3000 {

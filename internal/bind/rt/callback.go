@@ -105,7 +105,9 @@ func guarded() bool {
 	prefix := strings.TrimSuffix(own.Function, "guarded")
 	for more {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); frame.Function == prefix+"(*Call).guard" || frame.Function == prefix+"(*iterator).produce" {
+		frame, more = frames.Next()
+		switch frame.Function {
+		case prefix + "(*Call).guard", prefix + "(*Library).enterNumbers", prefix + "(*iterator).produce":
 			return true
 		}
 	}

@@ -50,9 +50,12 @@ func failure(c *Call) {
 	id := c.Uint()
 	kept := c.owner.get(id)
 	c.owner.release(id)
+	p, _ := kept.(stackedPanic)
 	if err, ok := kept.(error); ok {
 		c.Fail(err)
 		return
+	} else if refused, ok := p.value.(refusal); ok {
+		panic(refused)
 	}
 	panic(kept)
 }
