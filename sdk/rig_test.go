@@ -5,7 +5,6 @@ package sdk
 import (
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -32,12 +31,6 @@ func TestMain(m *testing.M) {
 }
 
 var build = sync.OnceValue(func() error {
-	// go test keeps a result until a file changes that the test itself has looked at.
-	for _, folder := range []string{".", "../nginx", "../flags", "../internal/bind"} {
-		if err := filepath.WalkDir(folder, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
-			return err
-		}
-	}
 	graft := filepath.Join(out, "graft")
 	for _, command := range [][]string{
 		{"env", "CGO_ENABLED=0", "go", "build", "-o", graft, "graft/cmd/graft"},

@@ -35,7 +35,7 @@ const (
 
 var (
 	sdk    = flag.String("sdk", "bin/sdk", "`folder` that `make nginx` filled")
-	rounds = flag.Int("rounds", 11, "turns of a second that each nginx takes")
+	rounds = flag.Int("rounds", 13, "turns of a second that each nginx takes")
 )
 
 func main() {

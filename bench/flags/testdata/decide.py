@@ -12,7 +12,7 @@ import graft_flags
 from optimizely import optimizely
 from optimizely.decision.optimizely_decide_option import OptimizelyDecideOption
 
-ROUNDS = 9
+ROUNDS = 25
 REPEATS = 20  # of graft's pass over the users, so that the turns are about as long
 
 users = [

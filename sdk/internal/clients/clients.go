@@ -38,6 +38,7 @@ type Config struct {
 
 // Entry is a client, or the attempts to open one.
 type Entry struct {
+	config  Config
 	client  atomic.Pointer[flags.Client]
 	failure atomic.Pointer[error] // of the latest attempt; set before ready is closed, unless client is
 	ready   chan struct{}         // closed when callers have waited as long as they should
@@ -47,6 +48,7 @@ type Entry struct {
 
 var (
 	table   atomic.Pointer[map[Config]*Entry] // copied on write, so decisions take no lock
+	newest  atomic.Pointer[Entry]             // or nil. Most programs have one client, and comparing is quicker than hashing.
 	writing sync.Mutex
 )
 
@@ -54,6 +56,9 @@ func init() { table.Store(&map[Config]*Entry{}) }
 
 // Find returns a configuration's entry, and starts to open it if it is new.
 func Find(c Config) (*Entry, error) {
+	if e := newest.Load(); e != nil && e.config == c {
+		return e, nil
+	}
 	if e := (*table.Load())[c]; e != nil {
 		return e, nil
 	}
@@ -70,10 +75,11 @@ func Find(c Config) (*Entry, error) {
 		return nil, fmt.Errorf("%d clients with different settings are open in this process: close some", MaxOpen)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	e := &Entry{ready: make(chan struct{}), stop: stop}
+	e := &Entry{config: c, ready: make(chan struct{}), stop: stop}
 	e.opening.Go(func() { e.open(ctx, c) })
 	open[c] = e
 	table.Store(&open)
+	newest.Store(e)
 	return e, nil
 }
 
@@ -148,6 +154,7 @@ func Close(c Config) error {
 	open := maps.Clone(*table.Load())
 	e := open[c]
 	delete(open, c)
+	newest.CompareAndSwap(e, nil)
 	table.Store(&open)
 	writing.Unlock()
 	if e == nil {

@@ -25,6 +25,17 @@ func TestAFailedOpeningIsRetried(t *testing.T) {
 	testrig.Await(t, "the datafile", func() bool { _, err := Get(c); return err == nil })
 }
 
+func TestAClosedClientOpensAgain(t *testing.T) {
+	c := Config{Datafile: "../../testdata/flags.yaml", Cache: "off"}
+	closeAtEnd(t, c)
+	first, err := Get(c)
+	testrig.Must(t, err)
+	testrig.Must(t, Close(c))
+	if second, err := Get(c); err != nil || second == first {
+		t.Errorf("got the closed client, or %v", err)
+	}
+}
+
 func TestNoWaitAnswersBeforeTheServerDoes(t *testing.T) {
 	answer := make(chan struct{})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

@@ -23,9 +23,9 @@ var (
 )
 
 func decision(d flags.Decision) Decision {
-	variables, hash := make([]flags.Variable, 0, 16), uint64(0)
+	variables, hash := make([]flags.Variable, 0, 8), uint64(0)
 	for v := range d.Variables() {
-		variables, hash = append(variables, v), 31*hash+maphash.String(seed, v.Name)^maphash.String(seed, v.Text)
+		variables, hash = append(variables, v), 31*hash+uint64(len(v.Name))+maphash.String(seed, v.Text)
 	}
 	slot := &recent[hash%uint64(len(recent))]
 	c := slot.Load()
