@@ -10,6 +10,7 @@ typedef struct entry {
     graft_flags_client client; /* first, so that its address is the entry's */
     int32_t handle;
     int uses; /* the table's, and one for each call under way */
+    bool inherited; /* from the parent, and not yet used in this process */
     struct entry *next;
 } entry;
 
@@ -21,7 +22,12 @@ static int32_t last_handle;
 static void take_lock(void) { pthread_mutex_lock(&lock); }
 static void drop_lock(void) { pthread_mutex_unlock(&lock); }
 
-__attribute__((constructor)) static void guard_forks(void) { pthread_atfork(take_lock, drop_lock, drop_lock); }
+static void in_child(void) {
+    for (entry *e = entries; e; e = e->next) e->inherited = true;
+    drop_lock();
+}
+
+__attribute__((constructor)) static void guard_forks(void) { pthread_atfork(take_lock, drop_lock, in_child); }
 
 /* Returns the link to a handle's entry, or the NULL at the list's end. The caller holds the lock. */
 static entry **find(int32_t handle) {
@@ -65,7 +71,7 @@ static entry *new_entry(const char *key) {
     return NULL;
 }
 
-/* Equal clients share one poller in Go, which only the last of them may close. */
+/* Equal clients share one poller in Go, which only the last of them that this process uses may close. */
 static bool same(const graft_flags_client *a, const graft_flags_client *b) {
     return !strcmp(a->datafile.data, b->datafile.data) && !strcmp(a->events.data, b->events.data) && !strcmp(a->token.data, b->token.data) &&
            a->poll == b->poll;
@@ -74,7 +80,10 @@ static bool same(const graft_flags_client *a, const graft_flags_client *b) {
 const graft_flags_client *handle_acquire(int32_t handle) {
     take_lock();
     entry *e = *find(handle);
-    if (e) e->uses++;
+    if (e) {
+        e->uses++;
+        e->inherited = false;
+    }
     drop_lock();
     return e ? &e->client : NULL;
 }
@@ -92,7 +101,7 @@ void handle_release(const graft_flags_client *client) {
 static void close_entry(entry *e) {
     bool shared = false;
     take_lock();
-    for (const entry *other = entries; other; other = other->next) shared |= same(&other->client, &e->client);
+    for (const entry *other = entries; other; other = other->next) shared |= !other->inherited && same(&other->client, &e->client);
     drop_lock();
     if (!shared) graft_flags_client_close(&e->client);
     handle_release(&e->client);

@@ -32,7 +32,7 @@ typedef struct optimizely_user_attributes {
 void optimizely_sdk_init(void);
 /* Returns a handle, or -1. A key with a slash in it is the datafile's path or URL. */
 int32_t optimizely_sdk_client(const char *sdk_key);
-/* Sends the events that wait. Nothing else does when a process ends. */
+/* Sends the events that wait, unless this process uses another handle of the same key. Nothing else does when a process ends. */
 void optimizely_sdk_delete_client(int32_t handle);
 
 /* Returns 1 or 0. Unlike the original's -1, a failure is 0, so that it never turns a feature on. */

@@ -95,6 +95,7 @@ int main(void) {
     variables();
     bad_input();
 
+    int32_t idle = optimizely_sdk_client("key"); /* must not hold back the child's events */
     pthread_t threads[4];
     for (int i = 0; i < 4; i++) assert(!pthread_create(&threads[i], NULL, come_and_go, NULL));
     if (fork() == 0) {
@@ -106,6 +107,7 @@ int main(void) {
     int status;
     assert(wait(&status) > 0 && status == 0);
     for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
+    optimizely_sdk_delete_client(idle);
     optimizely_sdk_delete_client(h);
     puts("ok");
 }
