@@ -5,13 +5,22 @@ export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/venv/bin:$(PATH):/usr/sbin
 FUZZTIME ?= 30s
 BENCH ?=
 
-.PHONY: build test lint cross unit demo bench fuzz clean
+.PHONY: build sdk nginx test lint cross unit demo bench fuzz clean
 
 # The steps of `make test` start servers and assert timings, so they take turns.
 .NOTPARALLEL:
 
 build:
 	CGO_ENABLED=0 go build -o bin/graft ./cmd/graft
+
+# The flag SDKs and the Optimizely drop-in, in bin/sdk.
+sdk: build
+	@scripts/need.sh cc
+	sdk/build.sh bin/graft bin/sdk
+
+nginx: sdk
+	@scripts/need.sh nginx nginx-dev
+	nginx/build.sh bin/sdk
 
 # Everything that CI runs. The demo is the end-to-end check.
 test: lint cross unit demo
@@ -28,7 +37,7 @@ cross:
 # The race detector allocates, so tests named Alloc run once more without it.
 unit:
 	@scripts/need.sh cc c++ pkg-config python-headers musl mypy nginx starlet server-starter gunicorn httpbin nats-server promtool \
-		memcached memcached-fast redis-server kafka pyjwt optimizely-sdk chromium vegeta
+		memcached memcached-fast redis-server kafka nginx-dev pyjwt optimizely-sdk chromium vegeta
 	@scripts/each-module.sh go test -race -count=1 ./...
 	go test -run Alloc ./...
 
@@ -39,10 +48,10 @@ demo: build
 	@bin/httpbin-demo -graft bin/graft $(DEMO)
 
 # make bench BENCH='-work small -rounds 3'; BENCH=-h lists the flags. With BENCH, only the gateway is measured.
-bench: build
-	@scripts/need.sh nginx haproxy wrk h2load nats-server vegeta cc python-headers json-xs
-	CGO_ENABLED=0 go build -o bin/ ./bench ./bench/reverseproxy ./bench/ramp ./bench/bind
-	@status=0; $(if $(BENCH),,bin/bind || status=1; bin/ramp || status=1;) bin/bench $(BENCH) && exit $$status
+bench: nginx
+	@scripts/need.sh ab optimizely-sdk haproxy wrk h2load nats-server vegeta cc python-headers json-xs
+	CGO_ENABLED=0 go build -o bin/ ./bench ./bench/reverseproxy ./bench/ramp ./bench/flags ./bench/bind
+	@status=0; $(if $(BENCH),,bin/bind || status=1; bin/ramp || status=1; bin/flags || status=1;) bin/bench $(BENCH) && exit $$status
 
 fuzz:
 	@scripts/each-module.sh "$(CURDIR)/scripts/fuzz.sh" $(FUZZTIME)

@@ -27,6 +27,7 @@ want_python() {
 
 want() {
 	case $1 in
+	ab) want_debian ab apache2-utils ;;
 	cc) want_debian cc build-essential ;; # The race detector links with cgo.
 	chromium | haproxy | memcached | nats-server | redis-server | shellcheck | wrk) want_debian "$1" "$1" ;;
 	c++) want_debian g++ build-essential ;;
@@ -37,6 +38,7 @@ want() {
 	h2load) want_debian h2load nghttp2-client ;;
 	musl) want_debian musl-gcc musl-tools ;;
 	nginx) want_debian nginx nginx-light ;;
+	nginx-dev) [ -e /usr/share/nginx/src/conf_flags ] || debian+=(nginx-dev) ;;
 	perlcritic) want_debian perlcritic libperl-critic-perl ;;
 	promtool) want_debian promtool prometheus ;;
 	server-starter) want_debian start_server libserver-starter-perl ;;
