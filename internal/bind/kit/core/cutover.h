@@ -65,6 +65,14 @@ struct graft_trial {
     graft_call record;
 };
 
+/* At GRAFT_ALL_GO nothing is drawn, timed or recorded, and the trial need not be ended. */
+static inline void graft_trial_all_go(graft_trial *t, graft_cut *cut) {
+    t->cut = cut;
+    t->stage = GRAFT_ALL_GO;
+    t->go_answers = true;
+    t->compared = t->record.holding = false;
+}
+
 /* stage is not GRAFT_LEGACY. The key is not read at GRAFT_ALL_GO. */
 void graft_trial_begin(graft_trial *t, graft_cut *cut, enum graft_stage stage, const char *key, size_t length, enum graft_view view);
 /* The arguments do not fit Go's types. Returns whether legacy is to answer. */

@@ -48,19 +48,16 @@ static bool drawn(int64_t now, uint32_t millionths) {
 
 void graft_trial_begin(graft_trial *t, graft_cut *cut, enum graft_stage stage, const char *key, size_t length, enum graft_view view) {
     const graft_published *p = cut->published;
-    t->cut = cut;
+    graft_trial_all_go(t, cut);
+    if (stage == GRAFT_ALL_GO) return;
     t->stage = stage;
     t->view = view;
-    t->go_answers = stage == GRAFT_ALL_GO;
-    t->compared = stage == GRAFT_CHECKING;
-    t->fell_back = t->record.holding = false;
-    if (stage == GRAFT_ALL_GO) return;
-
+    t->fell_back = false;
     uint64_t state = p->state;
     uint32_t share = (uint8_t)state == GRAFT_SHARE ? (uint16_t)(state >> 16) : 0;
     t->began = graft_now();
     t->go_answers = share >= BUCKETS || (share && length && bucket(key, length, cut->name) < share);
-    t->compared |= !cut->writes && drawn(t->began, t->go_answers ? p->go_sample : p->sample);
+    t->compared = stage == GRAFT_CHECKING || (!cut->writes && drawn(t->began, t->go_answers ? p->go_sample : p->sample));
     graft_begin(&t->record, GRAFT_OP_CHECK);
     graft_put(&t->record, &(struct head){.period = (uint32_t)(state >> 32), .view = (uint8_t)view}, sizeof(struct head));
     graft_put_copy(&t->record, key, length < MAX_KEY ? length : MAX_KEY);

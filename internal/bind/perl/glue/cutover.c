@@ -197,6 +197,13 @@ static void __attribute__((noinline)) move(pTHX_ graft_cut *cut, enum graft_stag
     LEAVE;
 }
 
+static void __attribute__((noinline)) leave_to_go(pTHX_ graft_cut *cut, SV **settings, I32 ax, I32 items) {
+    cutting k;
+    k.raises = settings[RAISES];
+    graft_trial_all_go(&k.trial, cut);
+    call_function(aTHX_ cut->function, ax, items, &k);
+}
+
 XS_INTERNAL(cut_over) {
     graft_cut *cut = CvXSUBANY(cv).any_ptr;
     const MAGIC *magic = SvMAGIC(cv);
@@ -207,8 +214,11 @@ XS_INTERNAL(cut_over) {
         call_sv(settings[LEGACY], GIMME_V);
         return;
     }
+    bool direct = stage == GRAFT_ALL_GO && !SvOK(settings[ARGUMENTS]) && !SvOK(settings[SHAPE]);
+    if (direct && cut->function->numeric && try_numbers(aTHX_ cut->function, settings[RAISES])) return;
     dXSARGS;
-    move(aTHX_ cut, stage, settings, ax, items);
+    if (direct) leave_to_go(aTHX_ cut, settings, ax, items);
+    else move(aTHX_ cut, stage, settings, ax, items);
 }
 
 /* wrap($migration, $go, $writes, @settings) */

@@ -67,6 +67,9 @@ SV *get_hash(pTHX_ graft_call *c, const graft_type *t);
 /* Ends the call, and dies as its reply says. raises is a cut-over's, or NULL. */
 void raise_failure(pTHX_ const graft_function *f, graft_call *c, SV *raises) __attribute__((noreturn));
 
+/* Does all that an XSUB does for a numeric function, or else nothing. */
+bool try_numbers(pTHX_ const graft_function *f, SV *raises);
+
 bool defer_signal(int number, void (*handler)(void));
 
 #ifdef MULTIPLICITY

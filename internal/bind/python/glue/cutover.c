@@ -7,6 +7,8 @@ typedef struct {
     graft_cut *cut;
     PyObject *plan; /* a Plan of cutover.py, which keeps the rest alive */
     PyObject *legacy, *key, *arguments, *shapes, *raises;
+    PyObject *go; /* its `self` */
+    bool shaped;
 } cutover;
 
 typedef struct {
@@ -139,7 +141,7 @@ static PyObject *ask_go(cutting *k) {
 
 /* Gives Go's answer the shape that callers expect. */
 static PyObject *reshape(const cutover *over, PyObject *result) {
-    if (result) return PyDict_Size(over->shapes) ? PyObject_CallMethod(over->plan, "reshape", "(N)", result) : result;
+    if (result) return over->shaped ? PyObject_CallMethod(over->plan, "reshape", "(N)", result) : result;
     PyObject *raised[3];
     PyErr_Fetch(&raised[0], &raised[1], &raised[2]);
     PyErr_NormalizeException(&raised[0], &raised[1], &raised[2]);
@@ -155,7 +157,7 @@ static bool begin(cutting *k, enum graft_stage stage) {
     char text[8];
     const char *data = "";
     Py_ssize_t length = 0;
-    PyObject *key = stage == GRAFT_ALL_GO || k->over->key == Py_None ? NULL : call_as_given(k, k->over->key);
+    PyObject *key = k->over->key == Py_None ? NULL : call_as_given(k, k->over->key);
     if (key && key != Py_None && !PyBytes_Check(key) && !PyUnicode_Check(key)) {
         PyObject *value = key;
         key = PyObject_Str(value);
@@ -165,7 +167,7 @@ static bool begin(cutting *k, enum graft_stage stage) {
     else if (key && key != Py_None && !(data = PyUnicode_AsUTF8AndSize(key, &length))) data = "", length = 0;
     graft_trial_begin(&k->trial, k->over->cut, stage, data, (size_t)length, GRAFT_VIEW_ALL);
     Py_XDECREF(key);
-    return stage == GRAFT_ALL_GO || !PyErr_Occurred() || swallow(text, sizeof text);
+    return !PyErr_Occurred() || swallow(text, sizeof text);
 }
 
 static PyObject *move(PyObject *self, PyObject *const *given, Py_ssize_t count, PyObject *keywords) {
@@ -177,6 +179,11 @@ static PyObject *move(PyObject *self, PyObject *const *given, Py_ssize_t count, 
     k.trial.sample = sample;
     enum graft_stage stage = graft_stage_of(k.over->cut);
     if (stage == GRAFT_LEGACY) return call_as_given(&k, k.over->legacy);
+    if (stage == GRAFT_ALL_GO) {
+        bool plain = k.over->cut->function->numeric && !keywords && k.over->arguments == Py_None;
+        graft_trial_all_go(&k.trial, k.over->cut);
+        return reshape(k.over, plain ? call_with_numbers(k.over->go, given, count, NULL) : ask_go(&k));
+    }
     PyObject *result = NULL;
     if (begin(&k, stage)) {
         if (k.trial.go_answers || k.trial.compared) result = ask_go(&k);
@@ -198,6 +205,7 @@ static void deallocate(PyObject *self) {
     PyTypeObject *class = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     Py_XDECREF(((cutover *)self)->plan);
+    Py_XDECREF(((cutover *)self)->go);
     PyObject_GC_Del(self);
     Py_DECREF(class);
 }
@@ -222,6 +230,8 @@ PyObject *new_cutover(PyObject *self, PyObject *arguments) {
     if (!cut) return PyErr_Format(PyExc_ValueError, "cutover: %s", problem);
     if (!class && !(class = PyType_FromSpec(&spec))) return NULL;
     cutover *made = (cutover *)PyType_GenericAlloc((PyTypeObject *)class, 0);
-    if (made) *made = (cutover){made->ob_base, cut, Py_NewRef(plan), parts.legacy, parts.key, parts.arguments, parts.shapes, parts.raises};
+    if (made)
+        *made = (cutover){made->ob_base, cut, Py_NewRef(plan), parts.legacy, parts.key, parts.arguments, parts.shapes, parts.raises,
+                          Py_NewRef(PyCFunction_GetSelf(go)), PyDict_Size(parts.shapes) > 0};
     return (PyObject *)made;
 }
