@@ -9,7 +9,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -36,7 +35,6 @@ const (
 type sidecar struct {
 	library *Library
 	crowd   crowd
-	serving atomic.Int64 // channels that are not yet closed
 
 	mu       sync.Mutex
 	hosts    map[uint64]*host
@@ -73,7 +71,7 @@ func (l *Library) Main() {
 		err = l.watchInherited(*watch)
 	case *inherited:
 		err = s.serveDoor(doorDescriptor) // which ends with the last host
-		for began := time.Now(); s.serving.Load() > 0 && time.Since(began) < closePatience; {
+		for began := time.Now(); s.crowd.open.Load() > 0 && time.Since(began) < closePatience; {
 			time.Sleep(time.Millisecond)
 		}
 	case *folder != "" && flags.NArg() == 0:
@@ -187,9 +185,9 @@ func (s *sidecar) serveChannel(hello []byte, socketDescriptor, memory, bellDescr
 	}
 	defer s.dismiss(h)
 	ch.header.handles.Store(uint32(h.live.Load()))
-	s.serving.Add(1)
+	s.crowd.open.Add(1)
 	go func() {
-		defer s.serving.Add(-1)
+		defer s.crowd.open.Add(-1)
 		// A function that ends the goroutine leaves no reply, so the host has to be told as of a death.
 		defer socket.Close()
 		defer ch.close()

@@ -27,6 +27,7 @@ type crowd struct {
 	full atomic.Uint64
 	// The last window that had a throng.
 	thronged atomic.Uint64
+	open     atomic.Int64 // channels that are not yet closed
 	sweeper
 }
 
@@ -66,7 +67,7 @@ func (s *seat) wait(room bool, ready func() bool) bool {
 	if room {
 		return s.spin(ready)
 	}
-	return s.window != 0 && s.window <= s.crowd.thronged.Load()+4 && s.crowd.park(&s.parked, ready)
+	return s.window != 0 && s.window <= s.crowd.thronged.Load()+4 && s.crowd.open.Load() <= maxSwept && s.crowd.park(&s.parked, ready)
 }
 
 func yield() { _, _, _ = syscall.RawSyscall(syscall.SYS_SCHED_YIELD, 0, 0, 0) }

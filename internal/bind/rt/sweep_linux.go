@@ -8,6 +8,8 @@ import (
 )
 
 const (
+	// With more channels, bells are rung in batches anyway. At 100 a sweep measured a tenth faster, and at 500 a third slower.
+	maxSwept    = 160
 	sweepLinger = 50 * time.Microsecond  // with no request, before the sweep ends
 	maxParked   = 100 * time.Millisecond // before one channel goes back to its bell
 )
