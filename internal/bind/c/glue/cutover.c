@@ -21,7 +21,7 @@ static int run_legacy(cutting *k, void *const *results) {
     }
     graft_call c;
     bool fits = true, seen = k->trial.compared && k->trial.view == GRAFT_VIEW_ALL;
-    graft_begin(&c, 0);
+    graft_begin(&c, GRAFT_OP_CHECK);
     for (uint32_t i = 0; seen && fits && i < f->result_count; i++) fits = graft_c_put(&c, f->results[i].type, results[i]);
     graft_trial_legacy_returned(&k->trial, &c, fits);
     graft_end(&c);

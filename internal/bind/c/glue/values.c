@@ -68,7 +68,7 @@ static size_t next_field(const graft_field *f, size_t *end) {
 
 static bool put_length(graft_call *c, const void *data, size_t length) {
     if (!data && length) return graft_problem(c, "it is NULL, with a length of %zu", length);
-    if (!data) graft_put32(c, GRAFT_NIL);
+    if (!data) graft_put32(c, c->frame.op == GRAFT_OP_CHECK ? 0 : GRAFT_NIL); /* as legacy's result, NULL is just empty */
     return true;
 }
 

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* The last word's slots are for large records. What does not fit a slot is written to the file, beyond the ring. */
@@ -122,6 +123,14 @@ static int claim(struct ring *r, int word, int end, uint64_t slots) {
     return -1;
 }
 
+/* A write past the host's limit on the size of files would raise SIGXFSZ. */
+static bool write_beyond(const char *record, size_t length, int slot) {
+    off_t at = (off_t)(slot + 1) * GRAFT_MAX_RECORD;
+    struct rlimit limit;
+    return !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur >= (rlim_t)at + length && graft_still_open(&door.life) &&
+           pwrite(door.life.number, record, length, at) == (ssize_t)length;
+}
+
 bool graft_ring_push(const char *record, size_t length, bool precious) {
     struct ring *r = ring;
     int slot = length > LARGE ? claim(r, WORDS, WORDS + 1, (1u << LARGE_SLOTS) - 1) : claim(r, 0, precious ? WORDS : WORDS / 2, UINT64_MAX);
@@ -130,7 +139,7 @@ bool graft_ring_push(const char *record, size_t length, bool precious) {
     r->slots[slot].length = (uint32_t)length;
     if (length <= sizeof r->slots[slot].record) {
         memcpy(r->slots[slot].record, record, length);
-    } else if (!graft_still_open(&door.life) || pwrite(door.life.number, record, length, (off_t)(slot + 1) * GRAFT_MAX_RECORD) != (ssize_t)length) {
+    } else if (!write_beyond(record, length, slot)) {
         r->used[slot / 64] &= ~bit;
         return false;
     }

@@ -130,7 +130,7 @@ sub describe {
     my ($exception) = @_;
     local ( $@, $SIG{__DIE__} ) = q{};
     my $text = eval { Scalar::Util::blessed($exception) && $exception->can('message') ? $exception->message . q{} : "$exception" } // q{};
-    $text =~ s/ at [^\n]+ line \d+[^\n]*\.\n(?:\t.*)?\z|\n\z//s;
+    $text =~ s/ at (?:(?! at )[^\n])+ line \d+[^\n]*\.\n(?:\t.*)?\z|\n\z//s;
     utf8::encode($text);
     return ( ref $exception, $text );
 }

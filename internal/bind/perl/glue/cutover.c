@@ -64,6 +64,7 @@ static SV *gather(pTHX_ const cutting *k, I32 first, I32 count) {
 
 static bool put_legacy(pTHX_ const cutting *k, calling *g, I32 first, I32 count) {
     const graft_function *f = g->function;
+    if (!f->result_count) return !count || (count == 1 && !SvOK(PL_stack_base[first])) || graft_problem(&g->call, "a value, where Go has none");
     if (k->trial.view == GRAFT_VIEW_COUNT) return put_value(aTHX_ g, &graft_any_types[GRAFT_ANY_INT], PL_stack_base[first]);
     if (shape_is(k, "list") || shape_is(k, "hash")) {
         SV *gathered = gather(aTHX_ k, first, count);
@@ -102,15 +103,36 @@ static void sample(graft_trial *trial) {
     PL_stack_sp -= count;
 }
 
-/* Perl sets $@ before it unwinds, so an exception can be read here without being caught. */
 static void finish(pTHX_ void *address) {
     cutting *k = address;
-    if (k->in_legacy && PL_curstackinfo->si_cxix >= 0 && (SvROK(ERRSV) || SvTRUE(ERRSV))) {
+    PERL_UNUSED_CONTEXT;
+    if (!k->in_legacy) graft_trial_end(&k->trial);
+}
+
+/* An exception is noted on its way to the caller's eval, when Perl has unwound to that and set $@. It is never caught. */
+static I32 call_openly(pTHX_ cutting *k) {
+    enum { DIED = 3 };
+    volatile I32 count = 0;
+    int jumped;
+    dJMPENV;
+    push_arguments(aTHX_ k);
+    k->in_legacy = true;
+    JMPENV_PUSH(jumped);
+    if (!jumped) count = call_sv(k->settings[LEGACY], k->context);
+    JMPENV_POP;
+    k->in_legacy = false;
+    if (!jumped) return count;
+    if (jumped == DIED) {
+        OP *next = PL_restartop;
+        JMPENV *catcher = PL_restartjmpenv;
         graft_trial_after_legacy(&k->trial);
         note_exception(aTHX_ k, ERRSV);
         graft_trial_report(&k->trial);
+        PL_restartop = next;
+        PL_restartjmpenv = catcher;
     }
     graft_trial_end(&k->trial);
+    JMPENV_JUMP(jumped);
 }
 
 static I32 ask_legacy(pTHX_ cutting *k) {
@@ -121,10 +143,7 @@ static I32 ask_legacy(pTHX_ cutting *k) {
     if (checking) {
         count = call_quietly(aTHX_ k, k->settings[LEGACY], k->context, &died);
     } else {
-        push_arguments(aTHX_ k);
-        k->in_legacy = true;
-        count = call_sv(k->settings[LEGACY], k->context);
-        k->in_legacy = false;
+        count = call_openly(aTHX_ k);
     }
     graft_trial_after_legacy(&k->trial);
     if (died) note_exception(aTHX_ k, died);
@@ -162,10 +181,10 @@ static I32 ask_go(pTHX_ cutting *k) {
     return -1;
 }
 
-static enum graft_view view_of(const cutting *k, const graft_function *f) {
-    if (k->context == G_VOID || !f->result_count) return GRAFT_VIEW_NONE;
+static enum graft_view view_of(const cutting *k) {
+    if (k->context == G_VOID) return GRAFT_VIEW_NONE;
     if (k->context == G_LIST) return GRAFT_VIEW_ALL;
-    return shape_is(k, "list") ? GRAFT_VIEW_COUNT : shape_is(k, "hash") ? GRAFT_VIEW_NONE : GRAFT_VIEW_FIRST;
+    return shape_is(k, "list") ? GRAFT_VIEW_COUNT : GRAFT_VIEW_FIRST;
 }
 
 /* A key that dies is no key. Its bytes are taken as Perl stores them, so a header gives the gateway's key, decoded or not. */
@@ -187,7 +206,7 @@ static void __attribute__((noinline)) move(pTHX_ graft_cut *cut, enum graft_stag
     k.in_legacy = false;
     k.trial.sample = sample;
     graft_span key = stage == GRAFT_ALL_GO ? (graft_span){"", 0} : key_of(aTHX_ &k);
-    graft_trial_begin(&k.trial, cut, stage, key.data, key.length, view_of(&k, cut->function));
+    graft_trial_begin(&k.trial, cut, stage, key.data, key.length, view_of(&k));
     ENTER;
     SAVEDESTRUCTOR_X(finish, &k);
     I32 count = k.trial.go_answers || k.trial.compared ? ask_go(aTHX_ &k) : -1;

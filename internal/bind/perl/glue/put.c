@@ -41,11 +41,11 @@ static SV *plain(pTHX_ SV *value) {
     return text;
 }
 
-/* Perl reads "12abc" as 12, and here it is no number. */
+/* Perl reads "12abc" as 12, and here it is no number. Like as_string, this leaves the flags by which JSON modules go. */
 static bool number_of(pTHX_ SV *value, NV *number) {
     SV *v = plain(aTHX_ value);
     if (!v || !(SvNIOK(v) || looks_like_number(v))) return false;
-    *number = SvNV_nomg(v);
+    *number = SvNOK(v) ? SvNVX(v) : SvIOK(v) ? (SvIsUV(v) ? (NV)SvUVX(v) : (NV)SvIVX(v)) : SvNV_nomg(sv_2mortal(newSVsv(v)));
     return true;
 }
 
@@ -94,6 +94,8 @@ static bool put_time(pTHX_ calling *g, SV *value) {
     return true;
 }
 
+static SV *as_string(pTHX_ SV *v) { return SvPOKp(v) ? v : sv_2mortal(newSVsv(v)); }
+
 static void put_buffer(pTHX_ calling *g, SV *v) {
     STRLEN length;
     const char *data = SvPV_nomg(v, length);
@@ -123,6 +125,7 @@ static bool put_text(pTHX_ calling *g, SV *value) {
     SV *v = plain(aTHX_ value);
     if (!v) return expected(aTHX_ g, "a string", value);
     STRLEN length;
+    v = as_string(aTHX_ v);
     const char *data = SvPV_nomg(v, length);
     if (SvUTF8(v)) {
         if (memchr(data, 0xED, length)) v = unescape(aTHX_ (const U8 *)data, length);
@@ -141,6 +144,7 @@ static bool put_bytes(pTHX_ calling *g, const graft_type *t, SV *value) {
     SV *v = plain(aTHX_ value);
     if (!v) return expected(aTHX_ g, "bytes", value);
     STRLEN length;
+    v = as_string(aTHX_ v);
     const char *data = SvPV_nomg(v, length);
     if (SvUTF8(v)) {
         if (!sv_utf8_downgrade(v = newSVpvn_flags(data, length, SVf_UTF8 | SVs_TEMP), true))
@@ -173,27 +177,34 @@ static bool put_list(pTHX_ calling *g, const graft_type *t, SV *value) {
     return true;
 }
 
+/* Returns the hash to walk, which is a copy if its owner is in the middle of an `each`. A walk that stops early resets it. */
+static HV *walk(pTHX_ HV *hash) {
+    if (HvEITER_get(hash)) hash = (HV *)sv_2mortal((SV *)newHVhv(hash));
+    hv_iterinit(hash);
+    return hash;
+}
+
 static bool put_map(pTHX_ calling *g, const graft_type *t, HV *hash) {
     size_t at = g->call.frame.request.length;
     uint32_t count = 0;
     graft_put32(&g->call, 0); /* a tied hash does not know its size */
-    hv_iterinit(hash);
+    hash = walk(aTHX_ hash);
     for (HE *entry; (entry = hv_iternext(hash)); count++) {
         SV *key = hv_iterkeysv(entry);
         if (!put_value(aTHX_ g, t->key, key) || !put_value(aTHX_ g, t->item, hv_iterval(hash, entry)))
-            return graft_within(&g->call, "{%.40s}", SvPV_nolen(key));
+            return hv_iterinit(hash), graft_within(&g->call, "{%.40s}", SvPV_nolen(key));
     }
     if (!g->call.overflowed) memcpy(g->call.frame.request.data + at, &count, sizeof count);
     return true;
 }
 
 static bool no_unknown_key(pTHX_ calling *g, const graft_type *t, HV *hash) {
-    hv_iterinit(hash);
+    hash = walk(aTHX_ hash);
     for (HE *entry; (entry = hv_iternext(hash));) {
         const char *key = SvPV_nolen(hv_iterkeysv(entry));
         uint32_t i = 0;
         while (i < t->field_count && strcmp(t->fields[i].name, key)) i++;
-        if (i == t->field_count) return graft_problem(&g->call, "%s has no field \"%.40s\"", t->name, key);
+        if (i == t->field_count) return hv_iterinit(hash), graft_problem(&g->call, "%s has no field \"%.40s\"", t->name, key);
     }
     return true;
 }
@@ -287,6 +298,6 @@ static bool put_fetched(pTHX_ calling *g, const graft_type *t, SV *value) {
 }
 
 bool put_value(pTHX_ calling *g, const graft_type *t, SV *value) {
-    if (SvGMAGICAL(value)) value = sv_mortalcopy(value); /* fetched once, and with plain flags */
+    if (SvGMAGICAL(value)) value = sv_2mortal(newSVsv(value)); /* fetched once, and with plain flags */
     return put_fetched(aTHX_ g, t, value);
 }

@@ -66,6 +66,26 @@ def _wrap(legacy: Callable[..., Any], over: "native.Cutover") -> Callable[..., A
     return functools.update_wrapper(wrapper, legacy)
 
 
+def _ordering(legacy: Callable[..., Any]) -> Callable[..., tuple[Any, ...]] | None:
+    """Return what puts keywords in order, where a decorator hides the parameters from _wrap."""
+    if inspect.isfunction(legacy) and not {"__wrapped__", "__signature__"} & vars(legacy).keys():
+        # Keywords that legacy does not name have no order, so they do not fit.
+        return (lambda *args: args) if legacy.__code__.co_flags & inspect.CO_VARKEYWORDS else None
+    try:
+        signature = inspect.signature(legacy)
+    except ValueError:
+        return lambda *args: args
+
+    def in_order(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        if bound.kwargs.keys() - signature.parameters.keys():
+            raise TypeError("keywords that legacy does not name have no order")
+        return (*bound.args, *bound.kwargs.values())
+
+    return in_order
+
+
 def cutover(
     migration: str,
     *,
@@ -98,7 +118,7 @@ def cutover(
         tests = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
         if not callable(legacy) or any(test(legacy) for test in tests):
             raise TypeError(f"cutover: {legacy!r} is not a plain function")
-        plan = Plan(legacy, key, arguments, shapes, text, errors)
+        plan = Plan(legacy, key, arguments or _ordering(legacy), shapes, text, errors)
         return cast(F, _wrap(legacy, native.cutover(migration, go, effect == "writes", plan)))
 
     return decorate

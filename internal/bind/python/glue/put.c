@@ -54,6 +54,7 @@ static bool put_integer(calling *g, const graft_type *t, PyObject *value) {
 }
 
 static bool put_float(calling *g, const graft_type *t, PyObject *value) {
+    if (g->fit == FIT_EXACTLY && !PyFloat_Check(value) && !PyLong_Check(value)) return expected(g, "float", value);
     double v = PyFloat_AsDouble(value);
     if (v != -1 || !PyErr_Occurred()) return unless(g, graft_put_real(&g->call, t, v), PyExc_OverflowError);
     bool large = PyErr_ExceptionMatches(PyExc_OverflowError);
@@ -121,7 +122,8 @@ static bool shaped_alike(calling *g, PyObject *gos, bool is_struct, PyObject *va
 
 static bool put_list(calling *g, const graft_type *t, PyObject *value) {
     if (g->fit == FIT_EXACTLY && !shaped_alike(g, (PyObject *)&PyList_Type, false, value)) return false;
-    if (g->fit != FIT_USUALLY && PyIter_Check(value)) return expected(g, "a list, which reading does not use up", value);
+    if (g->fit != FIT_USUALLY && !PyList_Check(value) && !PyTuple_Check(value) && (PyIter_Check(value) || !PyObject_HasAttrString(value, "__len__")))
+        return expected(g, "a list, which reading does not use up", value);
     bool iterable = PyList_Check(value) || PyTuple_Check(value) ||
                     (!PyUnicode_Check(value) && !is_bytes(value) && !PyDict_Check(value) && PyObject_HasAttrString(value, "__iter__"));
     if (!iterable) return expected(g, "a list", value);

@@ -1,6 +1,7 @@
 # With `shapes`, asserts what is Perl's own. Otherwise it answers lines of "KEY A B".
 use strict;
 use warnings;
+use B ();
 use Fixture;
 use Test::More;
 
@@ -13,7 +14,7 @@ sub serve {
         effect    => $effect,
         key       => sub { $_[0] =~ tr/-//dr },
         arguments => sub { @_[ 1, 2 ] },
-        legacy    => sub { $ran++; $_[2] or die 'division by zero'; $_[1] % $_[2] },
+        legacy    => sub { $ran++; local $@ = 'stale'; $_[2] or die 'division by zero'; $_[1] % $_[2] },
     );
     exit( wait && $? != 0 ) if fork;
     STDOUT->autoflush(1);
@@ -46,7 +47,14 @@ sub shapes {
     is( eval { $raising->( 1, 0 ) } // ref $@, 'My::Error' );
     like( eval { cut( 'doubled', \&doubled, efect => 1 ) } // $@, qr/no option efect at \S+cutover.pl/ );
     like( eval { cut( 'absent',  \&doubled ) }             // $@, qr/must name a function/ );
+    my ( $turns, %sizes ) = ( 0, a => 1, b => 2, c => 3 );
+    my $count = cut( 'count_keys', sub { 3 } );
+    while ( each %sizes ) { last if $count->( \%sizes ) != 3 || ++$turns > 9 }
+    is( $turns, 3 );
+    cut( 'doubled', \&doubled )->( my $numbered = { who => 42, cents => [] } );
+    ok( !( B::svref_2object( \$numbered->{who} )->FLAGS & B::SVp_POK ) );
     if ( $ENV{GRAFT_CUTOVER} ) {
+        like( eval { my $r = cut( 'remainder', sub { die 'must be at least 5' } )->( 1, 0 ) } // $@, qr/"must be at least 5"/ );
         like( eval { my $r = cut( 'doubled', sub { bless doubled(@_), 'main' } )->($bill) } // $@, qr/expected plain data, not main/ );
         like( eval { my @r = cut( 'doubled_cents', \&cents )->($bill) }             // $@, qr/2 values, where Go has 1/ );
         like( eval { my $r = cut( 'doubled', sub { +{ who => 1 } } )->($bill) }     // $@, qr/it has no "cents"/ );

@@ -1,6 +1,7 @@
 """With `shapes`, asserts what is Python's own. Otherwise it answers lines of "KEY A B"."""
 
 import dataclasses
+import functools
 import inspect
 import os
 import sys
@@ -74,6 +75,8 @@ def shapes():
     assert inspect.signature(as_dict) == inspect.signature(doubled)
     own = fixture.cutover("sums", go=fixture.doubled, effect="none", shape=Account)
     assert own(lambda b: Account(**doubled(b)))(bill) == Account("é", [2, 4])
+    cached = functools.cache(lambda a, b: a % b)
+    assert fixture.cutover("sums", go=fixture.remainder, effect="none")(cached)(b=3, a=7) == 1
     if os.environ.get("GRAFT_CUTOVER"):
         differs(doubled, bill, "expected Bill, not dict; see `shape`")
         differs(lambda b: {"who": "é"}, bill, "it has no 'cents'", shape=dict)
