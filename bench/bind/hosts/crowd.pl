@@ -1,7 +1,8 @@
 # Usage: crowd.pl CONTENDER WORKERS SECONDS
 #
 # Forks workers that all call as fast as they can, and prints the calls a second, their 95th percentile in nanoseconds, and
-# the failures. Only calls that end within the same stretch of time count.
+# the failures. Only calls that end within the same stretch of time count, after a warm-up in which the workers fault
+# their pages in.
 use strict;
 use warnings;
 use Contenders;
@@ -15,7 +16,7 @@ pipe( my $reports, my $report ) and pipe( my $starts, my $start ) or die "pipe: 
 
 sub work {
     my $digest = Contenders->can($contender)->()->{digest};
-    my ( $sum, $failed, %seen ) = ( Digest::MD5::md5($$), 0 );
+    my ( $sum, $failed, @seen ) = ( Digest::MD5::md5($$), 0, (0) x ( 25 * $steps ) );
     $digest->($$);
     syswrite $report, "ready\n";
     sysread $starts, my $from, 8;
@@ -23,10 +24,10 @@ sub work {
     for ( my $began = clock_gettime(CLOCK_MONOTONIC), my $key = "$$" ; $began < $from + $seconds ; ) {
         $failed++ if ( eval { $digest->($key) } // q{} ) ne $sum;
         my $now = clock_gettime(CLOCK_MONOTONIC);
-        $seen{ int $steps * log 1e9 * ( $now - $began ) }++ if $now > $from && $now < $from + $seconds;
+        $seen[ $steps * log 1e9 * ( $now - $began ) ]++ if $now > $from && $now < $from + $seconds;
         $began = $now;
     }
-    syswrite $report, "$_ $seen{$_}\n" for keys %seen;
+    syswrite $report, "$_ $seen[$_]\n" for grep { $seen[$_] } keys @seen;
     syswrite $report, "failed $failed\n";
     return 1;
 }
@@ -38,7 +39,7 @@ for ( 1 .. $workers ) {
 }
 close $report;
 for ( 1 .. $workers ) { my $line = <$reports>; die "a worker could not start: $line" if $line ne "ready\n" }
-syswrite $start, pack( 'd', clock_gettime(CLOCK_MONOTONIC) + 0.3 ) x $workers;
+syswrite $start, pack( 'd', clock_gettime(CLOCK_MONOTONIC) + 0.7 ) x $workers;
 
 my ( %seen, $calls );
 while ( my $line = <$reports> ) { $seen{$1} += $2 if $line =~ /^(\w+) (\d+)$/ }
