@@ -126,7 +126,9 @@ static I32 call_openly(pTHX_ cutting *k) {
         OP *next = PL_restartop;
         JMPENV *catcher = PL_restartjmpenv;
         graft_trial_after_legacy(&k->trial);
+        ENTER; /* or what a call saves would be restored by the caller's next statement */
         note_exception(aTHX_ k, ERRSV);
+        LEAVE;
         graft_trial_report(&k->trial);
         PL_restartop = next;
         PL_restartjmpenv = catcher;
