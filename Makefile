@@ -39,7 +39,7 @@ unit:
 	@scripts/need.sh cc c++ pkg-config python-headers musl mypy nginx starlet server-starter gunicorn httpbin nats-server promtool \
 		memcached memcached-fast redis-server kafka nginx-dev pyjwt optimizely-sdk chromium vegeta
 	@scripts/each-module.sh go test -race -count=1 ./...
-	go test -run Alloc ./...
+	go test -run Alloc $$(grep -rl --include='*_test.go' '^func Test.*Alloc' cmd flags internal sdk | xargs dirname | sort -u | sed 's|^|./|')
 
 # make demo DEMO=-watch goes slowly enough to follow in the dashboard.
 demo: build

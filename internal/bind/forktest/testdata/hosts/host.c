@@ -5,6 +5,7 @@
 #include "twin.h"
 #endif
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -255,8 +256,31 @@ static int obey(const char *name, char **words, int64_t *n, graft_string *text) 
     return obey_host(name, words, n);
 }
 
+#ifdef __SANITIZE_ADDRESS__
+/* The sanitizer's allocator does not lock itself for a fork, so a child would hang if a thread of Go's were starting then. */
+static void await_quiet(void) {
+    for (int tries = 0, quiet = 0; quiet < 2 && tries < 2000; tries++, usleep(500)) {
+        int running = 0;
+        DIR *tasks = opendir("/proc/self/task");
+        for (struct dirent *e; tasks && (e = readdir(tasks));) {
+            char path[300], stat[128] = "";
+            snprintf(path, sizeof path, "/proc/self/task/%s/stat", e->d_name);
+            int file = *e->d_name == '.' ? -1 : open(path, O_RDONLY);
+            if (file < 0) continue;
+            running += read(file, stat, sizeof stat - 1) > 0 && !strstr(stat, ") S ");
+            close(file);
+        }
+        if (tasks) closedir(tasks);
+        quiet = running > 1 ? 0 : quiet + 1;
+    }
+}
+#endif
+
 int main(int count, char **arguments) {
     char line[512];
+#ifdef __SANITIZE_ADDRESS__
+    pthread_atfork(await_quiet, NULL, NULL);
+#endif
     snprintf(address.sun_path, sizeof address.sun_path, "%s", arguments[count - 1]);
     call_test();
     for (ssize_t length; (length = read(test, line, sizeof line - 1)) > 0;) {
