@@ -22,8 +22,8 @@ const (
 // header is struct header in kit/core/channel.c. A message follows it: the lengths of its blobs, its row, its blobs.
 type header struct {
 	state         atomic.Uint32
-	hostAsleep    atomic.Uint32 // on state, as a futex
-	sidecarAsleep atomic.Uint32 // on the bell
+	hostAsleep    atomic.Uint32
+	sidecarAsleep atomic.Uint32
 	roomToSpin    atomic.Uint32
 	handles       atomic.Uint32
 	code          atomic.Uint32 // the operation, then the status
@@ -31,26 +31,25 @@ type header struct {
 	blobCount     atomic.Uint32
 }
 
-const (
-	headerLength = int(unsafe.Sizeof(header{}))
-	futexWake    = 1
-)
+const headerLength = int(unsafe.Sizeof(header{}))
 
 // channel is memory shared with one thread of a host. Either end makes the file longer when a message needs it.
 type channel struct {
-	file   int
-	memory []byte
-	header *header
-	bell   *os.File
-	rung   syscall.RawConn
-	blobs  [][]byte
-	seat   seat
+	file      int
+	memory    []byte
+	header    *header
+	bell      *os.File
+	hostsBell int
+	rung      syscall.RawConn
+	blobs     [][]byte
+	seat      seat
 }
 
 // openChannel takes the descriptors. The channel is to be closed even after an error.
-func openChannel(memory, bell int, crowd *crowd) (*channel, error) {
-	ch := &channel{file: memory, seat: seat{crowd: crowd}}
+func openChannel(memory, bell, hostsBell int, crowd *crowd) (*channel, error) {
+	ch := &channel{file: memory, hostsBell: hostsBell, seat: seat{crowd: crowd}}
 	ch.bell, ch.rung = polled(bell)
+	_ = syscall.SetNonblock(hostsBell, true)
 	return ch, ch.reach(headerLength, false)
 }
 
@@ -60,6 +59,7 @@ func (ch *channel) close() {
 	}
 	_ = ch.bell.Close()
 	_ = syscall.Close(ch.file)
+	_ = syscall.Close(ch.hostsBell)
 	_ = syscall.Munmap(ch.memory)
 }
 
@@ -93,13 +93,18 @@ func (ch *channel) reach(size int, grow bool) error {
 // serve returns when the bell is closed.
 func (ch *channel) serve(c *Call) {
 	requested := func() bool { return ch.header.state.Load() == stateRequest }
-	// The bell is an eventfd that is never read: each ring is an edge for the poller.
-	asleep := func(uintptr) bool {
+	// The bell is emptied before each sleep, and never asked whether it has rung: the state says that.
+	var rings [64]byte
+	asleep := func(bell uintptr) bool {
+		if requested() {
+			return true
+		}
+		_, _, _ = syscall.RawSyscall(syscall.SYS_READ, bell, uintptr(unsafe.Pointer(&rings)), uintptr(len(rings)))
 		ch.header.sidecarAsleep.Store(1)
 		return requested()
 	}
 	for spinning, room := false, false; ; {
-		if !ch.seat.wait(room, requested) {
+		if !room || !ch.seat.spin(requested) {
 			if ch.rung.Read(asleep) != nil {
 				return
 			}
@@ -139,8 +144,8 @@ func (ch *channel) reply(c *Call, room bool) {
 	if room != (h.roomToSpin.Load() != 0) {
 		h.roomToSpin.Store(1 - h.roomToSpin.Load())
 	}
-	if h.state.Store(stateReply); h.hostAsleep.Load() != 0 {
-		_, _, _ = syscall.RawSyscall(syscall.SYS_FUTEX, uintptr(unsafe.Pointer(&h.state)), futexWake, 1)
+	if h.state.Store(stateReply); h.hostAsleep.Swap(0) != 0 {
+		_, _, _ = syscall.RawSyscall(syscall.SYS_WRITE, uintptr(ch.hostsBell), uintptr(unsafe.Pointer(h)), 1)
 	}
 	if c.reset(); cap(c.out.data) > maxKept {
 		c.out, c.made = message{}, nil

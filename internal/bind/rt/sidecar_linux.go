@@ -31,7 +31,7 @@ const (
 )
 
 // sidecar serves hosts in other processes. A host opens a channel for each call that it makes at once, by sending a hello
-// through a door with three descriptors: a socket whose closing tells of death, shared memory, and a bell.
+// through a door with four descriptors: a socket whose closing tells of death, shared memory, and a bell for each end.
 type sidecar struct {
 	library *Library
 	crowd   crowd
@@ -143,7 +143,7 @@ func (s *sidecar) accept(listener int) {
 func (s *sidecar) serveDoor(descriptor int) error {
 	door, raw := polled(descriptor)
 	defer door.Close()
-	control := make([]byte, syscall.CmsgSpace(3*4))
+	control := make([]byte, syscall.CmsgSpace(4*4))
 	for {
 		var n, controlLength int
 		var failure error
@@ -159,8 +159,8 @@ func (s *sidecar) serveDoor(descriptor int) error {
 		if messages, _ := syscall.ParseSocketControlMessage(control[:controlLength]); len(messages) == 1 {
 			descriptors, _ = syscall.ParseUnixRights(&messages[0])
 		}
-		if n == helloLength && len(descriptors) == 3 {
-			go s.serveChannel(hello, descriptors[0], descriptors[1], descriptors[2])
+		if n == helloLength && len(descriptors) == 4 {
+			go s.serveChannel(hello, descriptors[0], descriptors[1], descriptors[2], descriptors[3])
 			continue
 		}
 		for _, d := range descriptors { // as when this process has run out of them
@@ -170,10 +170,10 @@ func (s *sidecar) serveDoor(descriptor int) error {
 }
 
 // serveChannel answers a hello with the host's id, or with 0 and the reason, and serves until the host closes the socket.
-func (s *sidecar) serveChannel(hello []byte, socketDescriptor, memory, bellDescriptor int) {
+func (s *sidecar) serveChannel(hello []byte, socketDescriptor, memory, bell, hostsBell int) {
 	socket, _ := polled(socketDescriptor)
 	defer socket.Close()
-	ch, err := openChannel(memory, bellDescriptor, &s.crowd)
+	ch, err := openChannel(memory, bell, hostsBell, &s.crowd)
 	var h *host
 	if err == nil {
 		h, err = s.admit(hello)

@@ -14,7 +14,6 @@ const (
 	maxMisses  = 4                    // in a row, before most spins are left out
 	retryEvery = 64                   // calls, after that
 	window     = 4 * time.Millisecond // in which channels count as busy at once
-	throng     = 8                    // busy channels for each pair of cores, from which they are swept
 )
 
 // crowd counts the channels that are busy.
@@ -25,10 +24,8 @@ type crowd struct {
 	count atomic.Uint64
 	// The last window that had more channels than seats.
 	full atomic.Uint64
-	// The last window that had a throng.
-	thronged atomic.Uint64
-	open     atomic.Int64 // channels that are not yet closed
-	sweeper
+	// The channels that are not yet closed.
+	open atomic.Int64
 }
 
 func (c *crowd) init() {
@@ -40,7 +37,6 @@ type seat struct {
 	crowd  *crowd
 	window uint64
 	misses uint
-	parked
 }
 
 // attend counts the channel as busy, and reports whether there is room to spin.
@@ -54,23 +50,10 @@ func (s *seat) attend() bool {
 			if s.window = now; count&(1<<20-1) > c.seats {
 				c.full.Store(now)
 			}
-			if count&(1<<20-1) > throng*(c.seats+1) {
-				c.thronged.Store(now)
-			}
 		}
 	}
 	return now > c.full.Load()+4
 }
-
-// wait reports whether ready came true without the bell.
-func (s *seat) wait(room bool, ready func() bool) bool {
-	if room {
-		return s.spin(ready)
-	}
-	return s.window != 0 && s.window <= s.crowd.thronged.Load()+4 && s.crowd.open.Load() <= maxSwept && s.crowd.park(&s.parked, ready)
-}
-
-func yield() { _, _, _ = syscall.RawSyscall(syscall.SYS_SCHED_YIELD, 0, 0, 0) }
 
 func (s *seat) worthIt() bool { return s.misses < maxMisses || s.misses%retryEvery == 0 }
 
@@ -84,7 +67,7 @@ func (s *seat) spin(ready func() bool) bool {
 					return true
 				}
 			}
-			yield() // the host may be waiting for this very core
+			_, _, _ = syscall.RawSyscall(syscall.SYS_SCHED_YIELD, 0, 0, 0) // the host may be waiting for this very core
 		}
 	}
 	s.misses++

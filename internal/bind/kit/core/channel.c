@@ -1,25 +1,24 @@
 /* Exchanges with a sidecar, through shared memory. Each call that is under way at once has a channel of its own.
  *
- * While there is a core for each, both ends spin and a call makes no system call. Otherwise the host rings an eventfd and
- * sleeps on a futex. A socket carries nothing, and tells each end of the other's death. */
+ * While there is a core for each, both ends spin and a call makes no system call. Otherwise each sleeps on a pipe, its
+ * bell, and the other rings it. The kernel takes a pipe's writer to be about to sleep and wakes the reader on the same core;
+ * with an eventfd and a futex, interrupting the other core cost more than the call. A socket carries only the welcome, and
+ * tells the sidecar of the host's death. */
 #include "private.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { FIRST_SIZE = 64 << 10, MAX_KEPT = 4 << 20, MAX_CHANNELS = 4096, MAX_TRIES = 3 };
-enum { SPIN_NS = 100000, MAX_MISSES = 4, RETRY_EVERY = 64, CHECK_NS = 100000000 };
+enum { SPIN_NS = 100000, MAX_MISSES = 4, RETRY_EVERY = 64 };
 enum { IDLE, REQUEST, TAKEN, REPLY };
-enum { FUTEX_WAIT_SHARED = 0 };
 
 /* See `header` in Go's package rt. */
 struct header {
@@ -29,7 +28,8 @@ struct header {
 
 struct graft_channel {
     struct graft_channel *next;
-    graft_descriptor socket, memory, bell;
+    graft_descriptor socket, memory, own_bell;
+    graft_descriptor bell, bell_end; /* the sidecar's. Keeping its end too spares the host a SIGPIPE. */
     struct header *header;
     size_t size, used;
     graft_span *blobs;
@@ -49,15 +49,16 @@ static uint64_t heirs_owner;
 bool graft_has_channel(void) { return open_count > 0; }
 
 static void shut(struct graft_channel *ch) {
-    /* All eventfds share an inode, so the socket vouches for the bell. */
-    if (graft_still_open(&ch->socket)) graft_close(&ch->bell);
+    graft_close(&ch->bell);
+    graft_close(&ch->bell_end);
+    graft_close(&ch->own_bell);
     graft_close(&ch->socket);
     graft_close(&ch->memory);
     if (ch->header) munmap(ch->header, ch->size);
     open_count -= ch->open;
     ch->header = NULL;
     ch->size = ch->used = 0;
-    ch->open = ch->unchecked = ch->bell.kept = false;
+    ch->open = ch->unchecked = false;
 }
 
 /* Maps at least size bytes. */
@@ -76,16 +77,21 @@ static bool reach(struct graft_channel *ch, size_t size, bool grow) {
     return true;
 }
 
+/* A pipe's usual size would use up the user's allowance for them. */
+static bool make_bell(int ends[2], int flags) { return !pipe2(ends, O_CLOEXEC | flags) && (fcntl(ends[0], F_SETPIPE_SZ, 1), true); }
+
 /* The lock is held. */
 static bool open_once(graft_call *c, struct graft_channel *ch, graft_greeting *g) {
-    int ends[2] = {-1, -1};
+    int ends[2] = {-1, -1}, theirs[2], ours[2] = {-1, -1};
     bool made = !socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) && graft_keep(&ch->socket, ends[0]) &&
                 graft_keep(&ch->memory, graft_nameless_file("graft-channel")) &&
-                graft_keep_high(&ch->bell, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) && reach(ch, FIRST_SIZE, true);
+                make_bell(theirs, O_NONBLOCK) && (graft_keep(&ch->bell_end, theirs[0]) & graft_keep_high(&ch->bell, theirs[1])) &&
+                make_bell(ours, 0) && graft_keep_high(&ch->own_bell, ours[0]) && reach(ch, FIRST_SIZE, true);
     if (!made && c) graft_break(c, "cannot make a channel to the sidecar: %s", strerror(errno));
-    *g = (graft_greeting){ch->socket.number, {ends[1], ch->memory.number, ch->bell.number}, owner, !c, false};
+    *g = (graft_greeting){ch->socket.number, {ends[1], ch->memory.number, ch->bell_end.number, ours[1]}, owner, !c, false};
     open_count += ch->open = made && graft_greet(c, g);
     if (g->theirs[0] >= 0) close(g->theirs[0]);
+    if (ours[1] >= 0) close(ours[1]);
     if (!ch->open) shut(ch);
     return ch->open;
 }
@@ -162,7 +168,7 @@ static bool send_request(struct graft_channel *ch, const graft_call *c) {
     h->length = (uint32_t)m->length;
     h->blob_count = (uint32_t)m->blob_count;
     h->state = REQUEST;
-    if (h->sidecar_asleep) eventfd_write(ch->bell.number, 1);
+    if (h->sidecar_asleep) (void)!write(ch->bell.number, "", 1);
     return true;
 }
 
@@ -188,10 +194,11 @@ static bool spin(struct graft_channel *ch) {
 static bool await_reply(struct graft_channel *ch) {
     if (spin(ch)) return true;
     struct header *h = ch->header;
-    h->host_asleep = true;
-    for (uint32_t state; (state = h->state) != REPLY;)
-        if (syscall(SYS_futex, &h->state, FUTEX_WAIT_SHARED, state, &(struct timespec){0, CHECK_NS}) && errno != EAGAIN && hung_up(ch))
-            break;
+    char rings[16]; /* some may be left from calls that did not have to sleep after all */
+    for (h->host_asleep = true; h->state != REPLY; h->host_asleep = true) {
+        ssize_t count = read(ch->own_bell.number, rings, sizeof rings);
+        if (count == 0 || (count < 0 && errno != EINTR)) break;
+    }
     atomic_store_explicit(&h->host_asleep, false, memory_order_relaxed);
     return h->state == REPLY;
 }

@@ -103,7 +103,7 @@ void graft_share_sidecar(void);
 bool graft_shares_sidecar(void);
 typedef struct {
     int socket;
-    int theirs[3];  /* the socket's other end, which is closed and set to -1 once sent; the memory; the bell */
+    int theirs[4];  /* the socket's other end, which is closed and set to -1 once sent; the memory; the two bells */
     uint64_t owner; /* of this process's handles, or 0; then that of the channel's */
     bool fork;      /* the channel is for a child, which gets a copy of those handles */
     bool hung_up;   /* it failed in a way that another try may mend */

@@ -30,20 +30,20 @@ void graft_sidecar_in_child(void) {
     if (!shared) graft_close_door(&door);
 }
 
-static bool send_hello(int through, bool fork, uint64_t owner, const int descriptors[3]) {
+static bool send_hello(int through, bool fork, uint64_t owner, const int descriptors[4]) {
     char hello[32 + 8 + 1];
     memcpy(hello, graft_fingerprint, 32);
     memcpy(hello + 32, &owner, 8);
     hello[40] = fork;
     union {
         struct cmsghdr header;
-        char room[CMSG_SPACE(3 * sizeof(int))];
+        char room[CMSG_SPACE(4 * sizeof(int))];
     } control;
     memset(&control, 0, sizeof control);
-    control.header.cmsg_len = CMSG_LEN(3 * sizeof(int));
+    control.header.cmsg_len = CMSG_LEN(4 * sizeof(int));
     control.header.cmsg_level = SOL_SOCKET;
     control.header.cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(&control.header), descriptors, 3 * sizeof(int));
+    memcpy(CMSG_DATA(&control.header), descriptors, 4 * sizeof(int));
     struct msghdr message = {.msg_iov = &(struct iovec){hello, sizeof hello}, .msg_iovlen = 1, .msg_control = &control,
                              .msg_controllen = sizeof control};
     return sendmsg(through, &message, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
