@@ -130,17 +130,7 @@ func (g *generator) call(f *model.Func) {
 	if f.Talks() {
 		g.line("t.Run(c, func(c *rt.Call) {")
 	}
-	results := numbered("r", len(f.Results))
-	if f.Fails != nil {
-		results = append(results, "err")
-	}
-	if len(results) > 0 {
-		fmt.Fprint(g, strings.Join(results, ", "), " := ")
-	}
-	g.line("%s", g.action(f))
-	if f.Fails != nil {
-		g.line("if err != nil { c.Fail(err); return }")
-	}
+	g.invoke(f, "c")
 	for i, r := range f.Results {
 		g.line("put%d(c, r%d)", r.Type.Index, i)
 	}
@@ -153,6 +143,21 @@ func (g *generator) call(f *model.Func) {
 		g.line("})")
 	}
 	g.line("}")
+}
+
+// invoke writes f's action, with its results in r0, r1 and so on. An error goes to the Fail of the variable named reply.
+func (g *generator) invoke(f *model.Func, reply string) {
+	results := numbered("r", len(f.Results))
+	if f.Fails != nil {
+		results = append(results, "err")
+	}
+	if len(results) > 0 {
+		fmt.Fprint(g, strings.Join(results, ", "), " := ")
+	}
+	g.line("%s", g.action(f))
+	if f.Fails != nil {
+		g.line("if err != nil { %s.Fail(err); return }", reply)
+	}
 }
 
 // action returns what f does with a0, a1 and so on.

@@ -2,8 +2,6 @@ package golib
 
 import (
 	"cmp"
-	"fmt"
-	"strings"
 
 	"graft/internal/bind/model"
 )
@@ -15,17 +13,7 @@ func (g *generator) numbers(f *model.Func) {
 		read := map[model.Kind]string{model.Bool: "n.Values[%d] != 0", model.Float: "n.Float(%d)"}[p.Type.Kind]
 		g.line("a%d := (%s)("+cmp.Or(read, "n.Values[%d]")+")", i, g.spell(p.Type.Go), i)
 	}
-	results := numbered("r", len(f.Results))
-	if f.Fails != nil {
-		results = append(results, "err")
-	}
-	if len(results) > 0 {
-		fmt.Fprint(g, strings.Join(results, ", "), " := ")
-	}
-	g.line("%s", g.action(f))
-	if f.Fails != nil {
-		g.line("if err != nil { n.Fail(err); return }")
-	}
+	g.invoke(f, "n")
 	for i, r := range f.Results {
 		write := map[model.Kind]string{model.Bool: "n.SetBool(%d, bool(r%[1]d))", model.Float: "n.SetFloat(%d, float64(r%[1]d))"}[r.Type.Kind]
 		g.line(cmp.Or(write, "n.Values[%d] = uint64(r%[1]d)"), i)
