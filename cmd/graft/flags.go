@@ -49,20 +49,27 @@ A line that cannot be read gets {"error"}, and the exit status is then 1. No eve
 		if *location == "" {
 			return wrongCallf("name a path or a URL with --datafile")
 		}
-		// With no cache, so that the answers are those of this datafile and never of an earlier one.
-		client, err := flags.Open(cmd.Context(), flags.Config{
-			Datafile: *location, Token: os.Getenv("GRAFT_FLAGS_TOKEN"), Cache: "off", Poll: math.MaxInt64, Logger: slog.New(slog.DiscardHandler),
-		})
+		datafile, err := readDatafile(cmd, *location)
 		if err != nil {
 			return err
 		}
-		defer client.Close()
-		for _, warning := range client.Datafile().Warnings() {
-			cmd.PrintErrln("warning:", printable(warning))
-		}
-		return evalLines(cmd, client.Datafile(), *explain)
+		return evalLines(cmd, datafile, *explain)
 	}
 	return cmd
+}
+
+// readDatafile prints the datafile's warnings. It uses no cache, so that it never returns an earlier datafile.
+func readDatafile(cmd *cobra.Command, location string) (*flags.Datafile, error) {
+	client, err := flags.Open(cmd.Context(), flags.Config{
+		Datafile: location, Token: os.Getenv("GRAFT_FLAGS_TOKEN"), Cache: "off", Poll: math.MaxInt64, Logger: slog.New(slog.DiscardHandler),
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range client.Datafile().Warnings() {
+		cmd.PrintErrln("warning:", printable(warning))
+	}
+	return client.Datafile(), client.Close()
 }
 
 // flushFirst flushes its output before each read, so that a program that asks one line at a time gets its answer.

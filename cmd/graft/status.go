@@ -15,6 +15,7 @@ import (
 
 	"graft/internal/admin"
 	"graft/internal/migration"
+	"graft/internal/stage"
 )
 
 // shownEndpoints is how many endpoints of each migration the overview lists.
@@ -46,6 +47,9 @@ func statusCommand() *cobra.Command {
 		if status.StoreError != "" {
 			cmd.PrintErrln("warning: the replicas cannot be reached, and nothing is promoted:", printable(status.StoreError))
 		}
+		if status.DatafileError != "" {
+			cmd.PrintErrln("warning: the flags' datafile is not current:", printable(status.DatafileError))
+		}
 		printStatus(w, status.Migrations, limit)
 		return nil
 	}
@@ -74,6 +78,8 @@ func printStatus(w io.Writer, migrations []admin.Migration, limit int) {
 		at := m.Stage.String()
 		if m.Held {
 			at += " (held)"
+		} else if m.Flag != "" && m.Stage > 0 && m.Stage != stage.Done {
+			at += " (by flag)"
 		}
 		rows = append(rows, []string{
 			m.Name, at, fmt.Sprint(m.Compared), percent(m.Compared-m.Mismatched-m.Noise, m.Compared), fmt.Sprint(m.Causes),
@@ -91,6 +97,7 @@ func printMigration(w io.Writer, m *admin.Migration, limit int) {
 	if m.Held {
 		fmt.Fprintf(w, "  held: %s\n", printable(m.Reason))
 	}
+	printFlag(w, m)
 	printGuard(w, m, limit)
 	if len(m.Skipped) > 0 {
 		fmt.Fprintf(w, "  skipped: %s\n", skips(m.Skipped))
@@ -130,6 +137,22 @@ func printMigration(w io.Writer, m *admin.Migration, limit int) {
 			fmt.Fprint(w, "    ", line)
 		}
 	}
+}
+
+func printFlag(w io.Writer, m *admin.Migration) {
+	state := "within a share, Go answers only those for whom it is on"
+	switch {
+	case m.Flag == "":
+		return
+	case m.Stage == stage.Done:
+		state = "not asked at done"
+	case m.FlagError != "":
+		state = "it picks nobody: " + m.FlagError
+	}
+	if len(m.Functions) > 0 && m.Stage != stage.Done {
+		state += "; legacy answers the functions' callers until done"
+	}
+	fmt.Fprintf(w, "  flag %s: %s\n", printable(m.Flag), printable(state))
 }
 
 func printGuard(w io.Writer, m *admin.Migration, limit int) {

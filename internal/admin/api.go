@@ -118,7 +118,7 @@ func (s *Server) move(r *http.Request, m subject) (any, error) {
 		return nil, err
 	}
 	s.log.Info("moved", "migration", m.Name(), "from", before.Stage, "to", to)
-	warnings := append(before.against(to), s.tellFunctions()...)
+	warnings := slices.Concat(before.against(to), s.flagWarnings(m, to), s.tellFunctions())
 	if to == stage.Done {
 		warnings = append(warnings, m.unmoved(before.Endpoints)...)
 	}

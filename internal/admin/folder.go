@@ -21,6 +21,9 @@ const (
 	lockFile = "gateway.lock"
 )
 
+// ofrepTokenFile holds the token that can only decide flags.
+const ofrepTokenFile = "ofrep.token"
+
 // addresses is the content of addressFile.
 type addresses struct {
 	Version int      `json:"version"`
@@ -31,12 +34,13 @@ type addresses struct {
 
 // Folder is a data folder that this process has to itself.
 type Folder struct {
-	dir   string
-	lock  *os.File
-	token string
+	dir        string
+	lock       *os.File
+	token      string
+	ofrepToken string
 }
 
-// Claim takes a data folder for one gateway, making it and its token if need be.
+// Claim takes a data folder for one gateway, making it and its tokens if need be.
 func Claim(dir string) (*Folder, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("the data folder: %w", err)
@@ -54,14 +58,23 @@ func Claim(dir string) (*Folder, error) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	_ = os.Remove(filepath.Join(dir, addressFile))
-	if f.token, err = readToken(dir); errors.Is(err, os.ErrNotExist) || err == nil && f.token == "" {
-		f.token = rand.Text()
-		err = f.write(tokenFile, []byte(f.token+"\n"))
+	if f.token, err = f.keepToken(tokenFile); err == nil {
+		f.ofrepToken, err = f.keepToken(ofrepTokenFile)
 	}
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	return f, nil
+}
+
+// keepToken returns the token in a file, after making one if there is none.
+func (f *Folder) keepToken(file string) (string, error) {
+	token, err := readToken(f.dir, file)
+	if errors.Is(err, os.ErrNotExist) || err == nil && token == "" {
+		token = rand.Text()
+		err = f.write(file, []byte(token+"\n"))
+	}
+	return token, err
 }
 
 // Inherit takes a data folder over from the gateway that passed on its Lock. Both hold the one lock, so the folder is
@@ -72,11 +85,15 @@ func Inherit(dir string, lock *os.File) (*Folder, error) {
 	if !os.SameFile(held, wanted) {
 		return nil, errors.New("`data` has changed, and that takes a restart")
 	}
-	token, err := readToken(dir)
+	token, err := readToken(dir, tokenFile)
 	if err == nil && token == "" {
 		err = fmt.Errorf("%s is empty", filepath.Join(dir, tokenFile))
 	}
-	return &Folder{dir: dir, lock: lock, token: token}, err
+	f := &Folder{dir: dir, lock: lock, token: token}
+	if err == nil {
+		f.ofrepToken, err = f.keepToken(ofrepTokenFile)
+	}
+	return f, err
 }
 
 // Lock returns the open file by which the folder is held, to be passed to a process that will Inherit it.
@@ -109,8 +126,8 @@ func (f *Folder) write(name string, content []byte) error {
 	return os.Rename(path+".new", path)
 }
 
-func readToken(dir string) (string, error) {
-	text, err := os.ReadFile(filepath.Join(dir, tokenFile))
+func readToken(dir, file string) (string, error) {
+	text, err := os.ReadFile(filepath.Join(dir, file))
 	return strings.TrimSpace(string(text)), err
 }
 
@@ -144,6 +161,6 @@ func find(dir string) (address, token string, err error) {
 	if err := json.Unmarshal(text, &a); err != nil {
 		return "", "", fmt.Errorf("%s: %w", filepath.Join(dir, addressFile), err)
 	}
-	token, err = readToken(dir)
+	token, err = readToken(dir, tokenFile)
 	return a.Admin, token, err
 }

@@ -33,18 +33,28 @@ func (s *Server) metrics() http.Handler {
 	s.process.reloads.WithLabelValues("ok")
 	s.process.reloads.WithLabelValues("failed")
 	draining := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "graft_draining", Help: "1 once a stop has begun."}, func() float64 {
-		if s.draining.Load() {
-			return 1
-		}
-		return 0
+		return oneIf(s.draining.Load())
+	})
+	datafile := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "graft_datafile_failing", Help: "1 while the flags' datafile is bad or cannot be reached.",
+	}, func() float64 {
+		_, err := s.gateway.Flags()
+		return oneIf(err != nil)
 	})
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(s.gateway.Collector(), s.process.reloads, s.process.reloadFailing, s.process.failedUpgrades, draining,
+	registry.MustRegister(s.gateway.Collector(), s.process.reloads, s.process.reloadFailing, s.process.failedUpgrades, draining, datafile,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// A compressor takes about a megabyte, to save a few kilobytes.
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: maxScrapes, DisableCompression: true,
 	})
+}
+
+func oneIf(is bool) float64 {
+	if is {
+		return 1
+	}
+	return 0
 }
 
 // CountReload counts a reload by its outcome.

@@ -214,7 +214,7 @@ func flow(value any) string {
 		for _, key := range slices.SortedFunc(maps.Keys(value), func(a, b string) int {
 			return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a, b))
 		}) {
-			parts = append(parts, key+": "+flow(value[key]))
+			parts = append(parts, flow(key)+": "+flow(value[key]))
 		}
 		return "{" + strings.Join(parts, ", ") + "}"
 	case string:

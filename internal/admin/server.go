@@ -93,7 +93,8 @@ func (s *Server) handler(token string) http.Handler {
 	mux.HandleFunc("GET /health", s.health)
 	mux.Handle("GET /metrics", s.metrics())
 	s.addDashboard(mux, token, api)
-	mux.Handle("/", authorize(token, http.MaxBytesHandler(api, maxRequest)))
+	s.addOFREP(mux, s.folder.ofrepToken)
+	mux.Handle("/", authorize(token, tokenFile, http.MaxBytesHandler(api, maxRequest)))
 	return mux
 }
 
@@ -130,12 +131,12 @@ func (s *Server) Close() {
 	_ = s.http.Close()
 }
 
-func authorize(token string, next http.Handler) http.Handler {
+func authorize(token, file string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(given), []byte(token)) != 1 {
 			w.Header().Set("WWW-Authenticate", `Bearer realm="graft"`)
-			reply(w, nil, &Error{http.StatusUnauthorized, "this needs the token in " + tokenFile + ", in the data folder"})
+			reply(w, nil, &Error{http.StatusUnauthorized, "this needs the token in " + file + ", in the data folder"})
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -151,16 +152,25 @@ type Error struct {
 func (e *Error) Error() string { return e.Text }
 
 func reply(w http.ResponseWriter, result any, err error) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
+	status := http.StatusOK
 	if err != nil {
 		refusal := &Error{http.StatusInternalServerError, err.Error()}
 		errors.As(err, &refusal)
-		w.WriteHeader(refusal.Status)
-		result = refusal
+		status, result = refusal.Status, refusal
 	}
+	replyWith(w, status, result)
+}
+
+func replyWith(w http.ResponseWriter, status int, result any) {
+	setJSON(w)
+	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(result)
+}
+
+func setJSON(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
 }
 
 // decode reads a request's JSON. No body is an empty object.

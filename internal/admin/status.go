@@ -20,6 +20,8 @@ type Status struct {
 	Migrations []Migration `json:"migrations"`
 	// StoreError is why the replicas cannot be reached, if they cannot.
 	StoreError string `json:"store_error,omitempty"`
+	// DatafileError is why the flags' datafile is not the current one, if it is not.
+	DatafileError string `json:"datafile_error,omitempty"`
 }
 
 // Migration is the stage and evidence of one migration.
@@ -29,6 +31,9 @@ type Migration struct {
 	Held   bool        `json:"held"`
 	Reason string      `json:"reason"`
 	Since  time.Time   `json:"since"`
+	// Flag is the flag that narrows its shares, and FlagError is why that can pick nobody.
+	Flag      string `json:"flag,omitempty"`
+	FlagError string `json:"flag_error,omitempty"`
 	migration.Evidence
 	Guard migration.Judgement `json:"guard"`
 	// Causes is how many causes that are not accepted have been seen at this stage.
@@ -89,8 +94,12 @@ func (s *Server) status(subjects ...subject) Status {
 	if err := s.gateway.Findings().CutOff(); err != nil {
 		all.StoreError = err.Error()
 	}
+	if _, err := s.gateway.Flags(); err != nil {
+		all.DatafileError = err.Error()
+	}
 	for _, m := range subjects {
 		one := m.status()
+		one.FlagError = s.flagError(m)
 		s.countWatchers(&one)
 		if one.Stage <= stage.Shadow && !one.Held && len(one.Functions) == 0 { // routes move together with functions
 			one.YAML = m.propose(one.Endpoints)
@@ -109,7 +118,7 @@ func (m subject) status() Migration {
 	evidence, counted := m.Totals(period)
 	s := Migration{
 		Name: m.Name(), Stage: period.Stage, Held: period.Held, Reason: period.Reason, Since: period.Since,
-		Evidence: evidence, Guard: judgement, Endpoints: []Endpoint{},
+		Flag: m.settings.Flag, Evidence: evidence, Guard: judgement, Endpoints: []Endpoint{},
 	}
 	groups, causes := map[string]*migration.Group{}, map[string]bool{}
 	for _, g := range m.Groups() {

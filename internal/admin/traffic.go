@@ -33,6 +33,7 @@ type RouteEndpoint struct {
 	Upstream  string       `json:"upstream,omitempty"`
 	Migration string       `json:"migration,omitempty"`
 	Stage     *stage.Stage `json:"stage,omitempty"`
+	Flag      string       `json:"flag,omitempty"`
 
 	Requests int64   `json:"requests"`
 	Seconds  float64 `json:"seconds"`
@@ -118,7 +119,8 @@ func (s *Server) place(e *RouteEndpoint, ports map[string]bool) {
 	}
 	at := migrations[r.Migration.Index].Period().Stage
 	moves := !r.Writes(e.Method) || r.Lists([]byte(e.Method))
-	e.Migration, e.Stage, e.Side = r.Migration.Name, &at, sideOf(!moves || at < stage.Buckets, moves && at > 0)
+	e.Migration, e.Stage, e.Flag = r.Migration.Name, &at, r.Migration.Flag
+	e.Side = sideOf(!moves || at < stage.Buckets || e.Flag != "" && at != stage.Done, moves && at > 0)
 }
 
 func sideOf(legacy, port bool) string {

@@ -55,7 +55,9 @@ type Config struct {
 	Migrations []*Migration
 	Auth       []*Auth
 	// Events is nil without that section.
-	Events   *Events
+	Events *Events
+	// Flags is nil without that section.
+	Flags    *Datafile
 	Redactor *body.Redactor
 }
 
@@ -134,6 +136,9 @@ type Migration struct {
 	// To is nil if no route moves.
 	To  *Upstream
 	Key Key
+	// Flag is the flag that must be on for a caller whom a share gives to Go, or "". Its user is the key.
+	Flag       string
+	Attributes []Attribute
 	// Sample is the share of eligible calls that is compared, in hundredths of a percent.
 	Sample int
 	// GoSample takes its place for the calls of a function that Go answers.

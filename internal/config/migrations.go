@@ -29,6 +29,8 @@ func (d *decoder) migration(c *Config, e entry) {
 	d.fields(e.value, "a migration", keys{
 		"to":          d.upstreamRef(c, &m.To),
 		"key":         parsed(d, &m.Key, parseKey),
+		"flag":        parsed(d, &m.Flag, parseFilled),
+		"attributes":  func(_ string, n *node) { d.attributes(m, n) },
 		"start":       parsed(d, &m.Start, stage.Parse),
 		"sample":      parsed(d, &m.Sample, stage.ParseShare),
 		"go_sample":   parsed(d, &m.GoSample, stage.ParseShare),
@@ -46,6 +48,10 @@ func (d *decoder) migration(c *Config, e entry) {
 		d.failAt(e.line, "migration %q has a claim for its key, and that needs an `auth` section", m.Name)
 	}
 	if len(d.problems) > problems {
+		return
+	}
+	if err := m.checkFlag(c); err != nil {
+		d.failAt(e.line, "migration %q %v", m.Name, err)
 		return
 	}
 	if m.Build != "" { // only Go has it

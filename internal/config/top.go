@@ -21,7 +21,7 @@ func (d *decoder) config(c *Config, root *node) {
 		"admin":     parsed(d, &c.Admin, parseListen),
 		"forwarded": func(_ string, n *node) { d.forwarded(&c.Forwarded, n) },
 		"timeouts":  func(_ string, n *node) { d.timeouts(&c.Timeouts, n) },
-		"data":      nil, "upstreams": nil, "migrations": nil, "routes": nil, "redact": nil, "auth": nil, "events": nil,
+		"data":      nil, "upstreams": nil, "migrations": nil, "routes": nil, "redact": nil, "auth": nil, "events": nil, "flags": nil,
 		"store":   func(_ string, n *node) { d.store(&c.Store, n) },
 		"webhook": parsed(d, &c.Webhook, parseWebhook),
 		"nats":    func(_ string, n *node) { d.nats(c, n) },
@@ -32,6 +32,7 @@ func (d *decoder) config(c *Config, root *node) {
 		d.fail(root.get("admin"), "admin and listen cannot both be %s", c.Admin)
 	}
 	c.Data = d.data(root.get("data"))
+	d.datafile(c, root.get("flags"))
 	for _, e := range d.entries(root.get("upstreams"), "upstreams") {
 		d.upstream(c, e)
 	}

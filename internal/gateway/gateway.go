@@ -6,7 +6,7 @@
 //  3. Route. The current plan gives the route (exchange.go, plan.go).
 //     The request then passes the gates of `auth`, `limit` and `login`, or is refused (gates.go, auth.go, login.go).
 //  4. Rewrite. Forwarding headers are set, marks removed, claims added and the prefix stripped (rewrite.go).
-//  5. Choose. On a moving route, the stage and the caller's key pick the side (side.go).
+//  5. Choose. On a moving route, the stage, the caller's key and any flag pick the side (side.go, flags.go).
 //  6. Call. The request goes to that side; if Go fails it harmlessly, to legacy (side.go, package upstream).
 //  7. Relay. The answer streams to the client, and is copied if it is to be compared (relay.go, tunnel.go).
 //  8. Compare. Off the client's path, the other side gets an extra call, and the outcome is counted (pair.go, lane.go).
@@ -50,6 +50,7 @@ type Gateway struct {
 	comparing  comparing
 	traffic    Traffic
 	keepers    keepers
+	flags      flagKeeper
 
 	changing sync.Mutex // serialises Reload and Stop
 	stop     chan struct{}
@@ -74,6 +75,7 @@ func Start(c *config.Config, env Environment) (*Gateway, error) {
 	g := &Gateway{log: log, env: env, stop: make(chan struct{}), stopped: make(chan struct{})}
 	g.workers = workers[*conn]{hire: g.newHTTP1, running: new(sync.WaitGroup)}
 	g.comparing.init(log)
+	g.flags.log = log
 	if err := g.server.listen(g, c.Listen); err != nil {
 		return nil, err
 	}
@@ -197,6 +199,7 @@ func (g *Gateway) end(ctx context.Context, grace time.Duration) error {
 	g.functions.Close()
 	close(g.stop)
 	<-g.stopped
+	g.flags.close()
 	return g.closeMigrations()
 }
 
@@ -215,6 +218,7 @@ func (g *Gateway) keepHouse() {
 			g.trim()
 		}
 		g.tickObserver()
+		g.flags.check(g.plan.Load().Config)
 		for _, id := range g.plan.Load().identities {
 			id.refresh(g.log)
 		}

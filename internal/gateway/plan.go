@@ -42,6 +42,10 @@ type moving struct {
 
 func (g *Gateway) newPlan(c *config.Config, old *plan) (p *plan, err error) {
 	p = &plan{Config: c}
+	datafile, err := flagSettings(c)
+	if err != nil {
+		return nil, err
+	}
 	if p.access, err = g.newAccess(c); err != nil {
 		return nil, err
 	}
@@ -66,6 +70,7 @@ func (g *Gateway) newPlan(c *config.Config, old *plan) (p *plan, err error) {
 	g.migrations.Configured(p.all())
 	g.webhook.url.Store(&c.Webhook)
 	g.keepers.use(p)
+	g.flags.use(datafile)
 	for i := range c.Listeners {
 		p.identities = append(p.identities, newIdentity(&c.Listeners[i]))
 	}

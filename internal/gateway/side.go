@@ -105,7 +105,12 @@ func (x *exchange) choose(m *moving, at stage.Stage, key []byte) stage.Side {
 	if !x.options.Harmless && !x.listed() {
 		return stage.LegacySide
 	}
-	return at.Side(key, m.Name())
+	side := at.Side(key, m.Name())
+	// A flag only narrows a share. So Go never answers where the guard is off, and a rollback overrides the flag.
+	if side == stage.GoSide && m.config.Flag != "" && at != stage.Done && !x.flagPicks(m.config, key) {
+		return stage.LegacySide
+	}
+	return side
 }
 
 // listed reports whether the route lists the request's method, and any that the request asks to be taken for.
@@ -118,6 +123,13 @@ func (x *exchange) listed() bool {
 }
 
 func (x *exchange) findKey(key *config.Key) []byte {
+	x.key = x.key[:0]
+	return x.find(key)
+}
+
+// find returns a value of the request. What it has to build goes at the end of x.key, and leaves earlier values as they are.
+func (x *exchange) find(key *config.Key) []byte {
+	start := len(x.key)
 	switch key.Source {
 	case config.KeyHeader:
 		return x.request.Header.Get(key.Name)
@@ -131,11 +143,11 @@ func (x *exchange) findKey(key *config.Key) []byte {
 	case config.KeyClaim:
 		return x.claim(key.Name)
 	case config.KeyQuery:
-		x.key = message.QueryValue(x.key[:0], x.request.Query(), key.Name)
+		x.key = message.QueryValue(x.key, x.request.Query(), key.Name)
 	default:
-		x.key = x.appendCaller(x.key[:0])
+		x.key = x.appendCaller(x.key)
 	}
-	return x.key
+	return x.key[start:]
 }
 
 // fallBack reports whether legacy is to answer in Go's place, and if so ends the call to Go. It is when Go gave no

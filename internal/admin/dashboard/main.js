@@ -31,6 +31,7 @@ function banners() {
   return [
     problem && h("div.banner.bad", { id: "problem" }, problem.status ? problem.message : "The gateway does not answer. Trying again…"),
     status?.store_error && h("div.banner.warn", `The replicas cannot be reached, and nothing is promoted: ${status.store_error}`),
+    status?.datafile_error && h("div.banner.warn", `The flags’ datafile is not current: ${status.datafile_error}`),
     notice && h("div.banner", { id: "notice", class: notice.warnings.length > 0 ? "warn" : "good" },
       h("div", h("strong", notice.text), notice.warnings.map((text) => h("p", `Warning: ${text}`))),
       h("button.quiet", { onclick: () => change(state, { notice: null }) }, "Dismiss")),

@@ -34,7 +34,15 @@ function standing(m) {
     h("ol.rail", { class: m.held && "held" }, stages.map((stage) => h("li", { class: rank(stage) <= rank(m.stage) && "reached" },
       h("button", { "aria-current": stage === m.stage && "step", title: `Move to ${stage}`, onclick: () => askMove(m, stage) }, stage)))),
     h("div.banner.verdict", { class: tone }, h("strong", text), h("span", m.guard.reason, !m.held && needs(m.guard.needs, " Still needed: "))),
+    flag(m),
     totals(m));
+}
+
+function flag(m) {
+  if (!m.flag) return null;
+  if (m.stage === "done") return h("p.muted", { id: "flag" }, `At done, Go answers everyone, whatever the flag ${m.flag} says.`);
+  if (m.flag_error) return h("p.banner.warn", { id: "flag" }, `The flag ${m.flag} picks nobody: ${m.flag_error}`);
+  return h("p.muted", { id: "flag" }, `Within a share, Go answers only those for whom the flag ${m.flag} is on.`);
 }
 
 function needs({ calls, keys, seconds }, lead = "") {

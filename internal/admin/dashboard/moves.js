@@ -36,11 +36,11 @@ function ask({ title, content, verb, tone, send }) {
   dialog.showModal();
 }
 
-function meaning(stage) {
+function meaning(stage, flag) {
   if (stage === "legacy") return "Legacy answers everyone, and nothing is compared.";
   if (stage === "shadow") return "Legacy answers everyone, and Go’s answers are compared with its own.";
-  if (stage === "done") return "Go answers everyone. Legacy is not called, even when Go fails.";
-  if (/^[\d.]+%$/.test(stage)) return `Go answers ${stage} of keys, and both sides are compared.`;
+  if (stage === "done") return `Go answers everyone${flag ? `, whatever the flag ${flag} says` : ""}. Legacy is not called, even when Go fails.`;
+  if (/^[\d.]+%$/.test(stage)) return `Go answers ${stage} of keys${flag ? ` for which the flag ${flag} is on` : ""}, and both sides are compared.`;
   return "A stage is legacy, shadow, a share such as 25%, or done.";
 }
 
@@ -55,7 +55,7 @@ export function askMove(m, to) {
     title: `Move ${m.name} from ${m.stage}`,
     content: ({ stage = to }) => [
       h("label", "To stage", h("input", { name: "stage", value: to, required: true, autocomplete: "off" })),
-      h("p", meaning(stage.trim())),
+      h("p", meaning(stage.trim(), m.flag)),
       caution(m, stage.trim()),
     ],
     verb: "Move",

@@ -9,7 +9,7 @@ const split = (rate) => h("div.split", { "--share": `${100 * (rate || 0)}%` });
 const endpointsShown = 6;
 
 // onGo is how much of an endpoint's traffic goes to Go now.
-const onGo = (e) => (e.side === "go" ? 1 : e.side === "both" ? (e.stage ? share(e.stage) : e.by_go / e.requests) : 0);
+const onGo = (e) => (e.side === "go" ? 1 : e.side === "both" ? (e.stage && !e.flag ? share(e.stage) : e.by_go / e.requests) : 0);
 
 export function progress(all) {
   const { endpoints } = state.routes;
@@ -36,7 +36,7 @@ export function list(all) {
     return h("li", h("a", { href: `#${new URLSearchParams({ migration: m.name })}`, "aria-current": m.name === state.view?.name && "true" },
       h("div.row", h("strong", m.name), h("span.badge", { class: tone }, text)),
       split(share(m.stage)),
-      h("div.row.muted", h("span", m.stage, m.held && ", held"), h("span", m.compared > 0 && `${percent(1 - m.mismatched / m.compared)} agree`))));
+      h("div.row.muted", h("span", m.stage, m.flag && ", by flag", m.held && ", held"), h("span", m.compared > 0 && `${percent(1 - m.mismatched / m.compared)} agree`))));
   };
   return all.length > 0 && card("list", "Migrations", null, h("nav", h("ul", all.map(item))));
 }
