@@ -3,7 +3,9 @@ package view
 import (
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
+	"strings"
 )
 
 // The major types of CBOR (RFC 8949, section 3.1).
@@ -23,6 +25,8 @@ const (
 	cborBreak      = 0xFF
 	// maxBignum bounds the bytes of an integer that is written in decimal, which takes more than linear time.
 	maxBignum = 256
+	// maxSet bounds the view of a set that is put in order, since sets within sets are moved once for each.
+	maxSet = 1 << 20
 )
 
 type cborHead struct {
@@ -90,7 +94,7 @@ func (v *View) readCBOR(data []byte, depth int) (rest []byte, ok bool) {
 		text, rest, ok = h.content(rest)
 		v.putText(text)
 	case cborArray, cborMap:
-		return v.readCBORItems(h, rest, depth)
+		return v.readCBORItems(h, rest, depth, false)
 	case cborTag:
 		return v.readCBORTagged(h.argument, rest, depth)
 	default:
@@ -108,12 +112,14 @@ func (h cborHead) integer() string {
 	return n.Not(n).String()
 }
 
-func (v *View) readCBORItems(h cborHead, data []byte, depth int) (rest []byte, ok bool) {
+func (v *View) readCBORItems(h cborHead, data []byte, depth int, set bool) (rest []byte, ok bool) {
 	brackets := "[]"
 	if h.major == cborMap {
 		brackets = "{}"
 	}
 	v.put(brackets[:1])
+	start := len(v.JSON)
+	var items []string
 	for n := uint64(0); h.info == cborIndefinite || n < h.argument; n++ {
 		if h.info == cborIndefinite && len(data) > 0 && data[0] == cborBreak {
 			data = data[1:]
@@ -124,9 +130,17 @@ func (v *View) readCBORItems(h cborHead, data []byte, depth int) (rest []byte, o
 				return nil, false
 			}
 		}
+		from := len(v.JSON)
 		if data, ok = v.readCBOR(data, depth+1); !ok {
 			return nil, false
 		}
+		if set = set && len(v.JSON)-start <= maxSet; set {
+			items = append(items, strings.TrimPrefix(string(v.JSON[from:]), ","))
+		}
+	}
+	if set {
+		slices.Sort(items)
+		copy(v.JSON[start:], strings.Join(items, ","))
 	}
 	v.shut(brackets[1])
 	return data, true
@@ -155,7 +169,7 @@ func (v *View) readCBORKey(data []byte) (rest []byte, ok bool) {
 }
 
 func (v *View) readCBORTagged(tag uint64, data []byte, depth int) (rest []byte, ok bool) {
-	const positive, negative, selfDescribed = 2, 3, 55799
+	const positive, negative, set, selfDescribed = 2, 3, 258, 55799
 	if tag == selfDescribed {
 		return v.readCBOR(data, depth+1)
 	}
@@ -171,7 +185,11 @@ func (v *View) readCBORTagged(tag uint64, data []byte, depth int) (rest []byte, 
 	}
 	v.put("{")
 	v.putKey("#tag" + strconv.FormatUint(tag, 10))
-	rest, ok = v.readCBOR(data, depth+1)
+	if h, after, read := readCBORHead(data); read && tag == set && h.major == cborArray && depth < maxNesting {
+		rest, ok = v.readCBORItems(h, after, depth+1, true)
+	} else {
+		rest, ok = v.readCBOR(data, depth+1)
+	}
 	v.shut('}')
 	return rest, ok
 }

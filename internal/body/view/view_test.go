@@ -27,6 +27,7 @@ var examples = []struct{ format, body, want string }{
 	{"jsonl", "1\n\n[2]\n", "[1\n\n,[2]\n]"},
 	// These are from RFC 8949, appendix A.
 	{"cbor", "\x84\x3b\xff\xff\xff\xff\xff\xff\xff\xff\xc2\x49\x01\x00\x00\x00\x00\x00\x00\x00\x00\xf9\xc4\x00\xf9\xfc\x00", `[-18446744073709551616,18446744073709551616,-4,{"#float":"-Inf"}]`},
+	{"cbor", "\xd9\x01\x02\x83\x08\xd9\x01\x02\x9f\x61b\x61a\xff\x03", `{"#tag258":[3,8,{"#tag258":["a","b"]}]}`},
 	{"cbor", "\xa2\x01\xc1\x1a\x51\x4b\x67\xb0\x62#1\x83\xf7\xf6\x42\x01a", `{"#1":{"#tag1":1363896240},"##1":[{"#simple":23},null,{"#bytes":"\\x01a"}]}`},
 	{"protobuf", "\x08\x96\x01\x12\x07testing\x1a\x02\x08\x01\x25\x01\x00\x00\x00\x2a\x01\xff", `{"1":150,"2":"testing","3":{"1":1},"4":{"#fixed32":1},"5":{"#bytes":"\\xff"}}`},
 	{"protobuf", "\x0b\x0c", ""},
