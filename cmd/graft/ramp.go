@@ -45,7 +45,7 @@ the capacity is then narrowed to within 5%. This overloads the target on purpose
 	set.IntVar(&f.load.Connections, "connections", 1000, "the most requests in flight to a target, at a fixed rate")
 	set.StringVarP(&f.dir, "output", "o", "graft-ramp", "the `folder` for report.html, result.json and steps.csv")
 	set.StringSliceVar(&f.names, "name", nil, "the `names` of the URLs in the report, in order")
-	set.IntSliceVar(&f.pids, "pid", nil, "the `processes` whose CPU and memory to record, with their descendants: one for all URLs, or one each")
+	set.StringSliceVar(&f.pids, "pid", nil, "the `processes` whose CPU and memory to record, with their descendants: one for all URLs, or one each; A+B counts two as one")
 	addGateway(cmd, &f.plan.Gateway)
 	set.StringVarP(&f.method, "method", "X", "", "the method (default GET)")
 	set.StringArrayVarP(&f.headers, "header", "H", nil, "a header `field`, as 'Name: value'; may be repeated")

@@ -34,7 +34,7 @@ type rampFlags struct {
 	method, host, body, requests, text string
 	ca, cert, key                      string
 	names, headers                     []string
-	pids                               []int
+	pids                               []string
 	writes, insecure                   bool
 }
 
@@ -71,11 +71,28 @@ func (f *rampFlags) complete(args []string) error {
 			t.Name += fmt.Sprintf(" (%d)", i+1)
 		}
 		if len(f.pids) > 0 {
-			t.PID = f.pids[i%len(f.pids)]
+			if t.PIDs, err = parsePIDs(f.pids[i%len(f.pids)]); err != nil {
+				return wrongCall{err}
+			}
 		}
 		f.plan.Targets = append(f.plan.Targets, t)
 	}
 	return nil
+}
+
+// parsePIDs reads the processes of one URL: 0 for none, or ids joined by +.
+func parsePIDs(text string) (pids []int, err error) {
+	if text == "0" {
+		return nil, nil
+	}
+	for field := range strings.SplitSeq(text, "+") {
+		pid, err := strconv.Atoi(strings.TrimSpace(field))
+		if err != nil || pid < 1 {
+			return nil, fmt.Errorf("--pid %q: give a process id, several as in 4100+4101, or 0 for none", text)
+		}
+		pids = append(pids, pid)
+	}
+	return pids, nil
 }
 
 func (f *rampFlags) check(urls int) (err error) {
@@ -109,7 +126,7 @@ func (f *rampFlags) check(urls int) (err error) {
 		return fmt.Errorf("--connections must be from 1 to %d", maxRampInFlight)
 	case len(f.names) > 0 && len(f.names) != urls || slices.Contains(f.names, ""):
 		return fmt.Errorf("--name needs a name for each URL, and there are %d", urls)
-	case len(f.pids) > 1 && len(f.pids) != urls || slices.ContainsFunc(f.pids, func(pid int) bool { return pid < 0 }):
+	case len(f.pids) > 1 && len(f.pids) != urls:
 		return fmt.Errorf("--pid needs one process for all URLs, or one for each of the %d, with 0 for none", urls)
 	case slices.ContainsFunc(f.load.Statuses, func(status int) bool { return status < 200 || status > 999 }):
 		return errors.New("--expect-status takes final statuses, such as 200,404")

@@ -124,6 +124,7 @@ func figures(t *load.Tally, c cost, limits *result.Settings) result.Figures {
 		Unsent: t.Ended[load.Unsent], TimedOut: t.Ended[load.TimedOut], Broken: t.Ended[load.Broken], Wrong: t.Ended[load.Wrong],
 		Throughput: ratio(float64(t.Ended[load.Right]), t.Span.Seconds()),
 		CPUMs:      ratio(1000*c.target.Seconds(), float64(t.Service.Count())), CPUCores: ratio(c.target.Seconds(), t.Span.Seconds()),
+		BytesPerSecond: math.Round(ratio(float64(t.Bytes), t.Span.Seconds())), CPUMsPerMB: ratio(1000*c.target.Seconds(), float64(t.Bytes)/1e6),
 		LagP99Ms: millis(t.Lag.At(99)), GeneratorCores: ratio(c.generator.Seconds(), c.wall.Seconds()),
 	}
 	f.Met = limits.Meets(&f)

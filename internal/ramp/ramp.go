@@ -41,8 +41,8 @@ type Plan struct {
 // Target is one URL to load.
 type Target struct {
 	Name, URL string
-	// PID is the root of the process tree to watch, or 0.
-	PID     int
+	// PIDs are the processes to watch, with their descendants.
+	PIDs    []int
 	Options load.Options
 }
 
@@ -110,8 +110,8 @@ func (p *Plan) mode() string {
 func (r *runner) prepare(ctx context.Context) (err error) {
 	for _, planned := range r.Targets {
 		t := &target{Target: &result.Target{Name: planned.Name, URL: planned.URL, Steps: []*result.Step{}}}
-		if planned.PID != 0 {
-			if t.tree, err = usage.Watch(planned.PID); err != nil {
+		if len(planned.PIDs) > 0 {
+			if t.tree, err = usage.Watch(planned.PIDs...); err != nil {
 				return fmt.Errorf("--pid: %w", err)
 			}
 		}

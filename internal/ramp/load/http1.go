@@ -31,6 +31,8 @@ func (c *http1Caller) close() {
 	c.reader.Reset(nil)
 }
 
+func (c *http1Caller) received() int64 { return c.finder.size }
+
 func (c *http1Caller) call(req *Request) outcome {
 	deadline := sock.Now() + c.g.Timeout
 	read := IsRead(req.Method)

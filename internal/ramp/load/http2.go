@@ -39,6 +39,8 @@ type http2Caller struct {
 
 func (*http2Caller) close() {}
 
+func (c *http2Caller) received() int64 { return c.finder.size }
+
 func (c *http2Caller) call(req *Request) outcome {
 	ctx, cancel := context.WithTimeout(c.g.ctx, c.g.Timeout)
 	defer cancel()

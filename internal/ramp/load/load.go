@@ -72,6 +72,8 @@ type Generator struct {
 
 // caller sends one request at a time.
 type caller interface {
+	// received returns the size of the last right reply's body.
+	received() int64
 	call(*Request) outcome
 	close()
 }

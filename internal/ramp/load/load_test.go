@@ -136,6 +136,19 @@ func TestEveryKindOfReplyIsJudged(t *testing.T) {
 	}
 }
 
+func TestOnlyTheBodiesOfRightRepliesAreMeasured(t *testing.T) {
+	replies := []string{
+		ok, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n0\r\n\r\n",
+		"HTTP/1.1 500 Oops\r\nContent-Length: 4\r\n\r\noops",
+	}
+	var seen atomic.Int32
+	g := generator(t.Context(), t, scripted(t, func(conn net.Conn) bool { return says(replies[seen.Add(1)%3], true)(conn) }), Options{})
+	tally := start(t, g, Step{Rate: 300, Length: 20 * time.Millisecond}).Tally()
+	if tally.Ended[Right] != 4 || tally.Bytes != 8 {
+		t.Errorf("%d right replies have %d bytes, want 4 with 8", tally.Ended[Right], tally.Bytes)
+	}
+}
+
 func TestOnlyAReadIsSentAgainWhenAKeptConnectionCloses(t *testing.T) {
 	for method, want := range map[string]outcome{"GET": {resent: true}, "POST": {kind: Broken, cause: "closed with no reply"}} {
 		var seen atomic.Int32

@@ -74,16 +74,17 @@ func failure(err error) outcome {
 	return outcome{kind: Broken, cause: err.Error()}
 }
 
-// finder looks for a text in a body that comes in pieces.
+// finder measures a body that comes in pieces, and looks for a text in it.
 type finder struct {
 	text, tail []byte
 	found      bool
+	size       int64
 }
 
-func (f *finder) reset() { f.tail, f.found = f.tail[:0], len(f.text) == 0 }
+func (f *finder) reset() { f.tail, f.found, f.size = f.tail[:0], len(f.text) == 0, 0 }
 
 func (f *finder) feed(piece []byte) {
-	if f.found {
+	if f.size += int64(len(piece)); f.found {
 		return
 	}
 	keep := len(f.text) - 1

@@ -194,7 +194,7 @@ func (r *Run) work(c caller, t ticket) {
 		o := c.call(t.req)
 		r.mu.Lock()
 		now := sock.Now()
-		r.record(o, t, began, now)
+		r.record(c, o, t, began, now)
 		t = ticket{}
 		wait := false
 		switch {
@@ -224,7 +224,7 @@ func (r *Run) loop() {
 				o := c.call(req)
 				now := sock.Now()
 				r.mu.Lock()
-				r.record(o, ticket{req: req, due: began}, began, now)
+				r.record(c, o, ticket{req: req, due: began}, began, now)
 				req = r.g.nextRequest()
 				r.mu.Unlock()
 				if o.kind != Right && r.g.ctx.Err() != nil {
@@ -244,7 +244,7 @@ func (r *Run) keep(c caller) {
 	r.g.spare = append(r.g.spare, c)
 }
 
-func (r *Run) record(o outcome, t ticket, began, now time.Duration) {
+func (r *Run) record(c caller, o outcome, t ticket, began, now time.Duration) {
 	if o.kind != Right && r.g.ctx.Err() != nil {
 		return // abandoned, through no fault of the target
 	}
@@ -255,6 +255,7 @@ func (r *Run) record(o outcome, t ticket, began, now time.Duration) {
 		r.tally.Resent++
 	}
 	if o.kind == Right {
+		r.tally.Bytes += c.received()
 		if r.g.answered == nil && IsRead(t.req.Method) {
 			r.g.answered = t.req
 		}

@@ -48,6 +48,8 @@ type Tally struct {
 
 	Ended  [kinds]int64
 	Causes map[string]int64
+	// Bytes are those of the right replies' bodies, with any content coding still on.
+	Bytes int64
 	// Resent counts reads that were sent again because a kept connection had closed.
 	Resent int64
 	// Queued counts requests that found every connection busy.
@@ -84,6 +86,7 @@ func (t *Tally) Merge(other *Tally) {
 	for cause, n := range other.Causes {
 		t.blame(cause, n)
 	}
+	t.Bytes += other.Bytes
 	t.Resent, t.Queued, t.Span = t.Resent+other.Resent, t.Queued+other.Queued, t.Span+other.Span
 }
 

@@ -37,6 +37,7 @@ var (
 	pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
 		"number": result.Number[float64], "count": result.Number[int64], "whole": result.Number[int], "millis": result.Millis,
 		"percent": result.Percent, "style": func() template.CSS { return template.CSS(pageStyle) },
+		"size":      size,
 		"megabytes": func(bytes int64) string { return result.Number(float64(bytes)/1e6) + " MB" },
 	}).Parse(pageText))
 )
@@ -254,4 +255,12 @@ func replace(dir, name string, write func(io.Writer) error) error {
 		return err
 	}
 	return os.Rename(draft, filepath.Join(dir, name))
+}
+
+// size writes some bytes in the unit that suits them.
+func size(bytes float64) string {
+	if bytes < 1e6 {
+		return result.Number(bytes/1e3) + " KB"
+	}
+	return result.Number(bytes/1e6) + " MB"
 }

@@ -10,7 +10,8 @@ import (
 // WriteCSV writes a row for each step of each target.
 func (r *Result) WriteCSV(w io.Writer) error {
 	rows := [][]string{strings.Fields(`name url rate concurrency met throughput requests failed unsent timed_out broken wrong
-		p50_ms p90_ms p99_ms p999_ms max_ms mean_ms service_p50_ms service_p99_ms cpu_ms_per_request cpu_cores memory_bytes generator_limit`)}
+		p50_ms p90_ms p99_ms p999_ms max_ms mean_ms service_p50_ms service_p99_ms cpu_ms_per_request cpu_cores memory_bytes generator_limit
+		bytes_per_second cpu_ms_per_mb`)}
 	for _, t := range r.Targets {
 		for _, s := range t.Whole() {
 			row := []string{cell(t.Name), cell(t.URL), strconv.Itoa(s.Rate), ifAny(float64(s.Concurrency)), strconv.FormatBool(s.Met)}
@@ -20,7 +21,8 @@ func (r *Result) WriteCSV(w io.Writer) error {
 			} {
 				row = append(row, strconv.FormatFloat(v, 'f', -1, 64))
 			}
-			rows = append(rows, append(row, ifAny(s.CPUMs), ifAny(s.CPUCores), ifAny(float64(s.MemoryBytes)), cell(s.Generator)))
+			rows = append(rows, append(row, ifAny(s.CPUMs), ifAny(s.CPUCores), ifAny(float64(s.MemoryBytes)), cell(s.Generator),
+				strconv.FormatFloat(s.BytesPerSecond, 'f', -1, 64), ifAny(s.CPUMsPerMB)))
 		}
 	}
 	return csv.NewWriter(w).WriteAll(rows)

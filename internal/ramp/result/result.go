@@ -126,10 +126,13 @@ type Figures struct {
 	Resent   int64 `json:"resent"`
 	// Throughput is of right replies.
 	Throughput float64 `json:"throughput"`
-	Met        bool    `json:"met"`
+	// BytesPerSecond is of their bodies.
+	BytesPerSecond float64 `json:"bytes_per_second"`
+	Met            bool    `json:"met"`
 
 	// Of the watched process tree, if there is one.
 	CPUMs       float64 `json:"cpu_ms_per_request,omitempty"`
+	CPUMsPerMB  float64 `json:"cpu_ms_per_mb,omitempty"`
 	CPUCores    float64 `json:"cpu_cores,omitempty"`
 	MemoryBytes int64   `json:"memory_bytes,omitempty"`
 	Processes   int     `json:"processes,omitempty"`

@@ -14,7 +14,7 @@ import (
 // tick is the unit of the times in /proc/PID/stat, on every architecture that Go runs Linux on.
 const tick = 10 * time.Millisecond
 
-// Tree follows a process and its descendants as they come and go. It is for one goroutine at a time.
+// Tree follows some processes and their descendants as they come and go. It is for one goroutine at a time.
 type Tree struct {
 	fs      procfs.FS
 	members map[int]member
@@ -31,8 +31,8 @@ type member struct {
 	own, reaped time.Duration // its own CPU time, and that of the children that it has waited for
 }
 
-// Watch starts to follow the process pid.
-func Watch(pid int) (*Tree, error) {
+// Watch starts to follow some processes. One that descends from another counts once.
+func Watch(pids ...int) (*Tree, error) {
 	if runtime.GOOS != "linux" {
 		return nil, errors.New("processes can be watched only on Linux")
 	}
@@ -40,12 +40,15 @@ func Watch(pid int) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	proc, err := fs.Proc(pid)
-	root, _, ok := read(proc)
-	if err != nil || !ok {
-		return nil, fmt.Errorf("there is no process %d", pid)
+	t := &Tree{fs: fs, members: map[int]member{}}
+	for _, pid := range pids {
+		proc, err := fs.Proc(pid)
+		root, _, ok := read(proc)
+		if err != nil || !ok {
+			return nil, fmt.Errorf("there is no process %d", pid)
+		}
+		t.members[pid] = root
 	}
-	t := &Tree{fs: fs, members: map[int]member{pid: root}}
 	t.CPU()
 	t.total = 0
 	return t, nil

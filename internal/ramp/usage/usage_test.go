@@ -73,6 +73,25 @@ func TestATreeCountsEachWorkerOnce(t *testing.T) {
 	}
 }
 
+func TestSeveralProcessesCountAsOne(t *testing.T) {
+	var pids []int
+	for range 3 {
+		cmd := exec.CommandContext(t.Context(), "sleep", "60")
+		if err := cmd.Start(); err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = cmd.Wait() })
+		pids = append(pids, cmd.Process.Pid)
+	}
+	tree, err := Watch(pids[0], pids[2], pids[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, processes := tree.Memory(); processes != 2 {
+		t.Errorf("%d processes are counted, want 2", processes)
+	}
+}
+
 func TestThereMustBeAProcess(t *testing.T) {
 	if _, err := Watch(1 << 30); err == nil || err.Error() != "there is no process 1073741824" {
 		t.Errorf("got %v", err)
