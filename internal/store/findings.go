@@ -1,6 +1,9 @@
 package store
 
-import "database/sql"
+import (
+	"database/sql"
+	"path/filepath"
+)
 
 // Findings are what comparing has shown for one migration, as JSON documents. Their shapes are part of the store's
 // format, and their writer bounds their number and size.
@@ -48,6 +51,9 @@ func (s *Store) Save(migration string, f *Findings) error {
 		}
 		return err
 	})
+	if err == nil {
+		replenish(filepath.Dir(s.path))
+	}
 	if err == nil && f.Purge {
 		// Deleting overwrites the database's pages, but the log still has them as they were.
 		_, err = s.db.Exec("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -25,14 +25,14 @@ func OpenLedger(dir, name string, formats ...string) (*Ledger, error) {
 		return nil, err
 	}
 	const options = "_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)" +
-		"&_pragma=journal_size_limit(4194304)&_pragma=secure_delete(FAST)"
+		"&_pragma=journal_size_limit(4194304)&_pragma=secure_delete(FAST)&_pragma=temp_store(MEMORY)"
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String())
 	if err != nil {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
 	l := &Ledger{Store{db: db, path: path}}
-	err = l.Write(func(tx *sql.Tx) (err error) {
+	err = l.store.insist(func(tx *sql.Tx) (err error) {
 		var at int
 		if err = tx.QueryRow("PRAGMA user_version").Scan(&at); at > len(formats) {
 			return fmt.Errorf("format %d is from a later graft, and this one reads up to %d: upgrade graft", at, len(formats))

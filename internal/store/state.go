@@ -62,7 +62,7 @@ func (s *Store) States() (map[string]State, error) {
 
 // Register makes a migration known and returns its state, which is start until it has been moved or rolled back.
 func (s *Store) Register(name string, start stage.Stage) (st State, err error) {
-	err = s.write(func(tx *sql.Tx) error {
+	err = s.insist(func(tx *sql.Tx) error {
 		if _, err := tx.Exec(`INSERT INTO migrations (name, stage, held, reason, since, revision) VALUES (?, ?, 0, '', ?, 0)
 			ON CONFLICT DO UPDATE SET stage = excluded.stage, since = excluded.since WHERE revision = 0 AND stage != excluded.stage`,
 			name, start.String(), time.Now().UnixMilli()); err != nil {
@@ -74,14 +74,14 @@ func (s *Store) Register(name string, start stage.Stage) (st State, err error) {
 }
 
 // Change replaces the state of a known migration by what change makes of it, and returns it with its new revision. The
-// audit trail gets its entry in the same transaction.
+// audit trail gets its entry in the same transaction. change may be called more than once.
 func (s *Store) Change(name string, change func(State) State) (State, error) {
 	return s.ChangeNoting(name, Note{}, change)
 }
 
-// ChangeNoting is Change with more for the audit trail.
+// ChangeNoting is Change with more for the audit trail. On a full disk it draws on the reserve, and leaves out the samples.
 func (s *Store) ChangeNoting(name string, note Note, change func(State) State) (st State, err error) {
-	err = s.write(func(tx *sql.Tx) error {
+	write := func(tx *sql.Tx) error {
 		var before State
 		if err := before.read(tx, name); err != nil {
 			return err
@@ -96,7 +96,11 @@ func (s *Store) ChangeNoting(name string, note Note, change func(State) State) (
 			return nil
 		}
 		return record(tx, name, before, st, note)
-	})
+	}
+	if err = s.write(write); noRoom(err) {
+		note.Samples = nil
+		err = s.insist(write)
+	}
 	return st, err
 }
 

@@ -99,9 +99,10 @@ func Open(dir string) (*Store, error) {
 	}
 	db.SetMaxOpenConns(1)
 	s := &Store{db, path}
-	if err := s.write(upgrade); err != nil {
+	if err := s.insist(upgrade); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
+	replenish(dir)
 	return s, nil
 }
 
@@ -149,6 +150,11 @@ func (s *Store) write(change func(*sql.Tx) error) error {
 		return s.wrap(err)
 	}
 	return s.wrap(tx.Commit())
+}
+
+// insist is write for a change that may draw on the reserve.
+func (s *Store) insist(change func(*sql.Tx) error) error {
+	return Insist(filepath.Dir(s.path), func() error { return s.write(change) })
 }
 
 // each calls scan for every row of a query.
