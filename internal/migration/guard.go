@@ -144,7 +144,7 @@ func (m *Migration) watch(at time.Time) (rolledBack bool) {
 	state := RolledBack(p.State, raised.reason)
 	state.By = store.ByGuard
 	m.period.Store(p.changed(state))
-	m.unstored, m.causes = true, raised.groups
+	m.unstored, m.causes, m.elsewhere = true, raised.groups, false
 	return true
 }
 

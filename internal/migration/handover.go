@@ -67,7 +67,7 @@ func (s *Set) HandOver() error {
 	for _, m := range s.all() {
 		m.saving.Lock()
 		told[m] = m.snapshot()
-		err := m.storeRollback()
+		err := m.storeState()
 		if err == nil {
 			err = s.store.Save(m.name, told[m].findings())
 		}
@@ -124,7 +124,7 @@ func (s *Set) Resume() {
 func (s *Set) post(m *Migration) error {
 	m.saving.Lock()
 	defer m.saving.Unlock()
-	if err := m.storeRollback(); err != nil || !s.succeeded {
+	if err := m.storeState(); err != nil || !s.succeeded {
 		return err
 	}
 	now := m.snapshot()

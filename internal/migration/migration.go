@@ -48,10 +48,11 @@ type Migration struct {
 	saving   sync.Mutex
 	revision int64 // of the stored state that period follows
 
-	mu       sync.Mutex
-	unstored bool     // period is a rollback that the store lacks
-	causes   []string // of that rollback
-	groups   groups
+	mu        sync.Mutex
+	unstored  bool     // the store lacks period, which is a rollback or what the replicas have agreed on
+	causes    []string // of that rollback
+	elsewhere bool     // another replica made that change
+	groups    groups
 }
 
 // Name returns the migration's name.
@@ -68,7 +69,7 @@ func (m *Migration) Known() ([]string, error) {
 func (m *Migration) Period() *Period { return m.period.Load() }
 
 // Move is a person's: it sets the stage, clears a hold, and starts the evidence and the rollback detector afresh. It
-// takes effect only once it is stored, and the replicas have it.
+// takes effect once the replicas have it, or with none, once it is stored.
 func (m *Migration) Move(to stage.Stage) error {
 	m.saving.Lock()
 	defer m.saving.Unlock()
@@ -77,7 +78,7 @@ func (m *Migration) Move(to stage.Stage) error {
 	next := store.State{
 		Stage: to, Reason: "moved from " + before.Stage.String(), Since: at, By: store.ByPerson, Epoch: max(before.Epoch+1, at.UnixMilli()),
 	}
-	err := m.storeRollback() // for the audit trail
+	err := m.storeState() // for the audit trail
 	if err == nil && m.shared != nil {
 		next, err = m.shared.Change(m.name, func(theirs *store.State) store.State {
 			if theirs != nil {
@@ -89,6 +90,9 @@ func (m *Migration) Move(to stage.Stage) error {
 	var state store.State
 	if err == nil {
 		state, err = m.store.Change(m.name, func(store.State) store.State { return next })
+		if err != nil && m.shared != nil && m.takeUnstored(before, next, false) { // the replicas follow it in any case
+			return nil
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("%s stays at %s: %w", m.name, before.Stage, err)
@@ -120,7 +124,7 @@ func Rollback(migrations []*Migration, reason string) error {
 		var err error
 		for i := 0; i < len(migrations) && err == nil; i++ {
 			migrations[i].saving.Lock()
-			err = migrations[i].storeRollback()
+			err = migrations[i].storeState()
 			migrations[i].saving.Unlock()
 		}
 		stored <- err
@@ -141,7 +145,22 @@ func (m *Migration) rollBack(reason string) {
 	defer m.mu.Unlock()
 	before := m.Period()
 	m.period.Store(before.changed(RolledBack(before.State, reason)))
+	m.unstored, m.elsewhere = true, false
+}
+
+// takeUnstored puts a state in force that the store is yet to be given, unless there has been a rollback since p.
+func (m *Migration) takeUnstored(p *Period, state store.State, elsewhere bool) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.Period() != p {
+		return false
+	}
+	if !p.Same(state) {
+		m.causes, m.elsewhere = nil, elsewhere
+	}
+	m.period.Store(p.changed(state))
 	m.unstored = true
+	return true
 }
 
 // RolledBack returns the state after a rollback. It never starts shadowing that was off.
@@ -159,21 +178,31 @@ func RolledBack(st store.State, reason string) store.State {
 	return st
 }
 
-// storeRollback writes a rollback that the store lacks. m.saving is held.
-func (m *Migration) storeRollback() error {
+// storeState writes a state that the store lacks. m.saving is held.
+func (m *Migration) storeState() error {
 	m.mu.Lock()
-	period, unstored, causes := m.Period(), m.unstored, m.causes
+	period, unstored, causes, elsewhere := m.Period(), m.unstored, m.causes, m.elsewhere
 	m.mu.Unlock()
 	if !unstored {
 		return nil
 	}
-	state, err := m.store.ChangeNoting(m.name, m.note(causes), func(store.State) store.State { return period.State })
+	note := m.note(causes)
+	note.Elsewhere = elsewhere
+	state, err := m.store.ChangeNoting(m.name, note, func(st store.State) store.State {
+		if !period.Held && st.Held && st.Revision != m.revision { // another process has rolled back meanwhile
+			return st
+		}
+		return period.State
+	})
 	if err != nil {
 		return err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.revision, m.unstored, m.causes = state.Revision, m.Period() != period, nil
+	if !m.unstored && state.Held && !period.Held {
+		m.period.Store(period.changed(state))
+	}
 	return nil
 }
 

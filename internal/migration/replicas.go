@@ -70,26 +70,28 @@ func (s *Set) share(migrations []*Migration, evidence bool) error {
 	return err
 }
 
-// share brings m and its replicas to one state. A failing disk keeps a rollback neither from them nor from m.
+// share brings m and its replicas to one state, and fails only if Redis does. What a failing store lacks is in force all
+// the same, and sync goes on trying.
 func (m *Migration) share() error {
 	m.saving.Lock()
 	defer m.saving.Unlock()
-	unstored := m.storeRollback()
+	unstored := m.storeState()
 	p := m.Period()
 	own := p.State
 	own.Revision = m.revision
 	agreed, err := m.shared.Change(m.name, func(theirs *store.State) store.State { return reconciled(own, theirs) })
-	if err != nil || unstored != nil {
-		return cmp.Or(err, unstored)
+	if err != nil {
+		return err
 	}
-	if agreed.Held && !p.Held {
-		m.period.CompareAndSwap(p, p.changed(agreed))
-	}
-	state, err := adopt(m.store, m.name, own, agreed)
-	if err == nil {
+	if unstored != nil || agreed.Held && !p.Held { // a hold does not wait for the disk
+		m.takeUnstored(p, agreed, true)
+		_ = m.storeState()
+	} else if state, err := adopt(m.store, m.name, own, agreed); err != nil {
+		m.takeUnstored(p, agreed, true)
+	} else {
 		m.follow(state, p.rules)
 	}
-	return err
+	return nil
 }
 
 // exchange leaves m's evidence for the replicas, and takes theirs. Each leaves its totals, so nothing counts twice.

@@ -111,7 +111,7 @@ func (e *Evidence) Pending() int64 {
 func (m *Migration) Save() error {
 	m.saving.Lock()
 	defer m.saving.Unlock()
-	if err := m.storeRollback(); err != nil {
+	if err := m.storeState(); err != nil {
 		return err
 	}
 	return m.saveFindings()

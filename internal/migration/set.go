@@ -146,7 +146,7 @@ func (s *Set) sync() (err error) {
 	}
 	// Letters are read before states, so that none is from a period that has not yet begun here.
 	var letters []*letter
-	var unread error
+	var unread, unstored error
 	if s.told == nil {
 		letters, unread = s.takeLetters()
 	}
@@ -162,8 +162,11 @@ func (s *Set) sync() (err error) {
 				m.receive(l)
 			}
 		}
+		// Stages come before any findings, for which a disk may have no room.
+		unstored = cmp.Or(unstored, m.storeState())
 		m.saving.Unlock()
 	}
+	err = cmp.Or(err, unstored)
 	for _, m := range migrations {
 		switch {
 		case err != nil:
@@ -173,8 +176,5 @@ func (s *Set) sync() (err error) {
 			err = s.post(m)
 		}
 	}
-	if err == nil {
-		err = s.announce()
-	}
-	return cmp.Or(err, unread)
+	return cmp.Or(err, s.announce(), unread)
 }
