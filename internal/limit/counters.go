@@ -59,7 +59,8 @@ func open(dir string, client *redis.Client, log *slog.Logger, now func() time.Ti
 		return nil, err
 	}
 	c := &Counters{local: local{ledger}, log: log, now: now, closing: make(chan struct{}), closed: make(chan struct{})}
-	if err := errors.Join(c.rates.load(ledger, now().UnixNano()), ledger.Value(&c.epoch, `SELECT epoch FROM redis`)); err != nil {
+	_, err = ledger.Exec(spillTables)
+	if err := errors.Join(err, c.rates.load(ledger, now().UnixNano()), ledger.Value(&c.epoch, `SELECT epoch FROM redis`)); err != nil {
 		return nil, errors.Join(err, ledger.Close())
 	}
 	if client != nil {
@@ -76,7 +77,7 @@ func open(dir string, client *redis.Client, log *slog.Logger, now func() time.Ti
 func (c *Counters) Close() error {
 	close(c.closing)
 	<-c.closed
-	return errors.Join(c.rates.save(c.local.Ledger, c.now().UnixNano()), c.local.Close())
+	return errors.Join(c.local.unspill(c.now().UnixMilli()), c.rates.save(c.local.Ledger, c.now().UnixNano()), c.local.Close())
 }
 
 // Sharing reports whether the counts are those of all replicas.
@@ -111,12 +112,12 @@ func (c *Counters) keepHouse() {
 			return
 		case <-ticker.C:
 		}
+		err := c.local.unspill(c.now().UnixMilli())
 		if was := c.Sharing(); c.shared.Client != nil && c.noted(c.share()) == nil && !was {
 			c.log.Info("Redis answers again, and counts are shared")
 		}
-		var err error
 		if tick%2 == 0 {
-			err = errors.Join(c.rates.save(c.local.Ledger, c.now().UnixNano()), c.local.Sync())
+			err = errors.Join(err, c.rates.save(c.local.Ledger, c.now().UnixNano()), c.local.Sync())
 		}
 		if tick%10 == 0 {
 			err = errors.Join(err, c.local.sweep(c.now().UnixMilli(), maxFailures))
