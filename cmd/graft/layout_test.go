@@ -9,7 +9,7 @@ import (
 
 // layers is the layout in docs/architecture.md. Imports run down it, never up or along a line.
 var layers = [][]string{
-	{"cmd/graft"},
+	{"cmd/graft", "sdk"},
 	{"internal/admin"},
 	{"internal/gateway"},
 	{"internal/functions"},
@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"internal/migration", "internal/auth", "internal/limit", "internal/registry"},
 	{"internal/upstream", "internal/route", "internal/events", "internal/body"},
 	{"internal/h1", "internal/store", "internal/accesslog", "internal/trace"},
-	{"internal/message", "internal/stage", "internal/compare", "internal/sock", "internal/testrig", "flags"},
+	{"internal/message", "internal/stage", "internal/compare", "internal/sock", "internal/memory", "internal/testrig", "flags"},
 }
 
 // banned are, for a package, the imports that would give it a job that is not its own. "." is any other module.
@@ -32,14 +32,15 @@ var banned = map[string][]string{
 // family returns the name in the layout of a package, which it shares with the packages in its subfolders.
 func family(path string) string {
 	parts := strings.Split(strings.TrimPrefix(path, "graft/"), "/")
-	if parts[0] == "flags" {
+	if parts[0] == "flags" || parts[0] == "sdk" {
 		return parts[0]
 	}
 	return strings.Join(parts[:min(2, len(parts))], "/")
 }
 
 func TestImportsRunDownward(t *testing.T) {
-	list, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "graft/cmd/...", "graft/internal/...", "graft/flags/...").Output()
+	t.Parallel()
+	list, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "graft/cmd/...", "graft/internal/...", "graft/flags/...", "graft/sdk/...").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,7 +55,10 @@ func TestImportsRunDownward(t *testing.T) {
 		}
 		for _, to := range paths[1:] {
 			host, _, _ := strings.Cut(to, "/")
-			if host == "graft" && family(to) != family(from) && layer(to) <= layer(from) || slices.Contains(bans, to) || slices.Contains(bans, ".") && strings.Contains(host, ".") {
+			across := host == "graft" && family(to) != family(from)
+			// The SDKs are loaded into other programs, and use flags as any Go program would.
+			public := family(from) != "sdk" || family(to) == "flags"
+			if across && (layer(to) <= layer(from) || !public) || slices.Contains(bans, to) || slices.Contains(bans, ".") && strings.Contains(host, ".") {
 				t.Errorf("%s must not import %s", from, to)
 			}
 		}
