@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 	"time"
 )
@@ -104,8 +103,7 @@ func (k *Kafka) certify() {
 
 // java prepares a JVM that is small and starts quickly.
 func (k *Kafka) java(args ...string) *exec.Cmd {
-	_, source, _, _ := runtime.Caller(0)
-	jars := filepath.Join(filepath.Dir(source), "..", "..", ".tools", "kafka", "*")
+	jars := filepath.Join(Root(k.t), ".tools", "kafka", "*")
 	return exec.Command("java", append([]string{
 		"-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-XX:+UnlockDiagnosticVMOptions",
 		"-XX:-BytecodeVerificationRemote", "-cp", jars,
