@@ -19,6 +19,7 @@ var layers = [][]string{
 	{"internal/upstream", "internal/route", "internal/events", "internal/body"},
 	{"internal/h1", "internal/store", "internal/accesslog", "internal/trace"},
 	{"internal/message", "internal/stage", "internal/compare", "internal/sock", "internal/memory", "internal/testrig", "flags"},
+	{"internal/yamltext"},
 }
 
 // banned are, for a package, the imports that would give it a job that is not its own. "." is any other module.
