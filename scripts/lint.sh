@@ -4,6 +4,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+# As in unit.sh, whose part of Go's cache this shares.
+GOFLAGS="$(go env GOFLAGS) -trimpath"
+export GOFLAGS
+
 status=0
 
 # lint COMMAND GLOB... runs COMMAND on the matching files, if there are any. It leaves out the paths that match $except.

@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# Runs the tests of every module, and lists the slowest packages. `make unit`
+# installs what they need, and puts it on PATH.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# The tests of these packages drive compilers and other programs, which the race
+# detector cannot see into, and it makes them several times slower. The tests of
+# cmd/graft run the generator of bindings under it.
+plain=(graft/internal/bind graft/internal/bind/forktest graft/sdk graft/examples/shop graft/tests/porting)
+# These take longest, so they start first.
+first=(graft/internal/gateway graft/cmd/graft)
+
+# Without -trimpath, Go's cache is keyed on the folder, and a new clone or a test's own module is compiled afresh.
+GOFLAGS="$(go env GOFLAGS) -trimpath"
+export GOFLAGS
+
+logs=$(mktemp -d)
+trap 'rm -rf "$logs"' EXIT
+
+# scripts/lint.sh runs go vet.
+run() { go test -count=1 -vet=off "$@" | sed -u '/\[no test files\]$/d' | tee -a "$logs/all"; }
+
+with_race() {
+	local others
+	mapfile -t others < <(go list -e ./... | grep -vxF "$(printf '%s\n' "${plain[@]}")")
+	# Many tests wait for a timeout, so more of them run at once than there are cores.
+	run -race -parallel $((2 * $(nproc))) "${first[@]}" "${others[@]}"
+}
+
+beside() {
+	local status=0 file
+	run -p $((($(nproc) + 1) / 2)) "${plain[@]}" || status=1
+	for file in $(scripts/sources.sh go.mod | grep -v -e /testdata/ -e '^./go.mod$'); do
+		(cd "$(dirname "$file")" && run -race ./...) || status=1
+	done
+	return $status
+}
+
+status=0
+# A pipeline, unlike a job in the background, ends on Ctrl-C.
+{ { beside >&3; } | with_race; } 3>&1 || status=1
+
+# The race detector allocates, so tests named Alloc run once more without it.
+mapfile -t counted < <(scripts/sources.sh '*_test.go' | xargs grep -l '^func Test.*Alloc' | xargs dirname | sort -u)
+run -run Alloc "${counted[@]}" || status=1
+
+echo "The slowest packages, of $SECONDS s in all:"
+awk '$1 ~ /^(ok|FAIL)$/ && $3 ~ /s$/ { printf "%6.0f s  %s\n", $3, $2 }' "$logs/all" | sort -rn | sed -n 1,10p
+grep '^FAIL.' "$logs/all" >&2 || true
+exit $status
