@@ -63,6 +63,7 @@ func port(column int) http.HandlerFunc {
 //	configure URL  write graft.yaml with this Go side
 //	visit          request everything that has a fault
 func TestGeneratedTestsFailUntilThePortIsMended(t *testing.T) {
+	t.Parallel()
 	cache, err := exec.Command("go", "env", "GOCACHE").Output()
 	if err != nil {
 		t.Fatal(err)
@@ -81,6 +82,7 @@ func TestGeneratedTestsFailUntilThePortIsMended(t *testing.T) {
 			}
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			env.Setenv("GOCACHE", strings.TrimSpace(string(cache)))
+			env.Setenv("GOFLAGS", os.Getenv("GOFLAGS"))
 			env.Values["gateway"] = new(gatewayProcess)
 			return nil
 		},

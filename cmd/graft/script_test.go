@@ -43,6 +43,7 @@ func TestMain(m *testing.M) {
 //
 // $LEGACY and $GO are a small shop and its imperfect port.
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {

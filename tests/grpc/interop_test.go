@@ -48,14 +48,14 @@ func run(t *testing.T, dir string, command ...string) string {
 // that listens on loopback alone.
 func build(t *testing.T) string {
 	dir := t.TempDir()
-	run(t, "../..", "go", "build", "-o", dir, "./cmd/graft")
+	run(t, "../..", "env", "CGO_ENABLED=0", "go", "build", "-ldflags=-w", "-o", dir, "./cmd/graft")
 	run(t, ".", "cp", "go.mod", "go.sum", dir)
 	run(t, dir, "go", "mod", "vendor")
 	source := filepath.Join(dir, "vendor/google.golang.org/grpc/interop/server/server.go")
 	text, err := os.ReadFile(source)
 	must(t, err)
 	must(t, os.WriteFile(source, bytes.Replace(text, []byte(`":"+p`), []byte(`"127.0.0.1:"+p`), 1), 0o600))
-	run(t, dir, "go", "build", "-trimpath", "-o", ".", "google.golang.org/grpc/interop/client", "google.golang.org/grpc/interop/server")
+	run(t, dir, "go", "build", "-trimpath", "-ldflags=-w", "-o", ".", "google.golang.org/grpc/interop/client", "google.golang.org/grpc/interop/server")
 	return dir
 }
 
