@@ -10,8 +10,9 @@ BENCH ?=
 # The steps of `make test` start servers and assert timings, so they take turns.
 .NOTPARALLEL:
 
+# With -trimpath, here and below, a clone in a new folder hits Go's cache.
 build:
-	CGO_ENABLED=0 go build -o bin/graft ./cmd/graft
+	CGO_ENABLED=0 go build -trimpath -o bin/graft ./cmd/graft
 
 # The flag SDKs and the Optimizely drop-in, in bin/sdk.
 sdk: build
@@ -31,20 +32,18 @@ lint:
 
 # macOS keeps the portable socket code compiling, and 32-bit Arm the integer sizes.
 cross:
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
-	CGO_ENABLED=0 GOOS=linux GOARCH=arm go build ./...
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -trimpath ./...
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm go build -trimpath ./...
 
-# The race detector allocates, so tests named Alloc run once more without it.
 unit:
-	@scripts/need.sh cc c++ pkg-config python-headers musl mypy nginx starlet server-starter gunicorn httpbin nats-server promtool \
+	@scripts/need.sh cc c++ curl jq pkg-config python-headers musl mypy nginx starlet server-starter gunicorn httpbin nats-server promtool \
 		memcached memcached-fast redis-server kafka nginx-dev pyjwt optimizely-sdk chromium vegeta
-	@scripts/each-module.sh go test -race -count=1 ./...
-	go test -run Alloc $$(grep -rl --include='*_test.go' '^func Test.*Alloc' cmd flags internal sdk | xargs dirname | sort -u | sed 's|^|./|')
+	@scripts/unit.sh
 
 # make demo DEMO=-watch goes slowly enough to follow in the dashboard.
 demo: build
 	@scripts/need.sh gunicorn httpbin
-	CGO_ENABLED=0 go build -C examples/httpbin -o ../../bin/httpbin-demo .
+	CGO_ENABLED=0 go build -C examples/httpbin -trimpath -o ../../bin/httpbin-demo .
 	@bin/httpbin-demo -graft bin/graft $(DEMO)
 
 # make bench BENCH='-work small -rounds 3'; BENCH=-h lists the flags. With BENCH, only the gateway is measured.

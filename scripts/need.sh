@@ -29,7 +29,7 @@ want() {
 	case $1 in
 	ab) want_debian ab apache2-utils ;;
 	cc) want_debian cc build-essential ;; # The race detector links with cgo.
-	chromium | haproxy | memcached | nats-server | redis-server | shellcheck | wrk) want_debian "$1" "$1" ;;
+	chromium | curl | haproxy | jq | memcached | nats-server | redis-server | shellcheck | wrk) want_debian "$1" "$1" ;;
 	c++) want_debian g++ build-essential ;;
 	pkg-config) want_debian pkg-config pkg-config ;;
 	python-headers)
