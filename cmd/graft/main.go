@@ -11,6 +11,8 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+
+	"graft/internal/memory"
 )
 
 // Exit codes.
@@ -21,17 +23,24 @@ const (
 
 func main() { os.Exit(run()) }
 
-func run() int {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "graft",
 		Short: "Move a live service to Go, and prove each step on real traffic",
 		Example: `  graft serve --legacy http://127.0.0.1:5000 --go http://127.0.0.1:6000
   graft status
   graft diffs all`,
+		Version:       ownBuild().Version,
 		SilenceErrors: true, SilenceUsage: true,
 	}
 	root.AddCommand(serveCommand(), checkCommand(), statusCommand(), diffsCommand(), acceptCommand(), replayCommand(), moveCommand(), rollbackCommand(), lockoutsCommand(), historyCommand())
-	root.AddCommand(routesCommand(), dashboardCommand(), bindCommand(), flagsCommand(), rampCommand(), reportCommand())
+	root.AddCommand(routesCommand(), dashboardCommand(), bindCommand(), flagsCommand(), rampCommand(), reportCommand(), initCommand(), versionCommand())
+	return root
+}
+
+func run() int {
+	memory.Fit()
+	root := rootCommand()
 	began := false
 	for commands := slices.Clone(root.Commands()); len(commands) > 0; commands = commands[1:] {
 		command := commands[0]
