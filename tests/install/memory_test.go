@@ -1,0 +1,134 @@
+//go:build linux
+
+package install
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"graft/internal/memory"
+	"graft/internal/testrig"
+)
+
+const memoryCap = 64_000_000
+
+// newCgroup makes a capped cgroup below the test's own, and changes no other. It returns "" where that is not allowed.
+func newCgroup(t *testing.T) string {
+	for _, own := range memory.OwnGroups() {
+		dir, err := os.MkdirTemp(own.Dir, "graft-test-")
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { testrig.Must(t, os.Remove(dir)) })
+		testrig.Must(t, os.Chmod(dir, 0o755)) // the gateway reads its cap
+		limit, swap := "memory.max", "memory.swap.max"
+		if own.V1 {
+			limit, swap = "memory.limit_in_bytes", "memory.swappiness"
+		}
+		if os.WriteFile(filepath.Join(dir, limit), fmt.Append(nil, memoryCap), 0) == nil {
+			_ = os.WriteFile(filepath.Join(dir, swap), []byte("0"), 0) // a kernel may have no swap
+			return dir
+		}
+	}
+	return ""
+}
+
+// uncached copies the binary and drops the copy from the page cache, since a page is charged to the first cgroup that reads it.
+func uncached(t *testing.T) string {
+	dir := filepath.Join(scratch, t.Name())
+	mustShell(t, scratch, `install -D "$1" "$2/graft"`, packaged, dir)
+	f, err := os.Open(dir + "/graft")
+	testrig.Must(t, err)
+	testrig.Must(t, errors.Join(f.Sync(), unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close()))
+	return f.Name()
+}
+
+func number(t *testing.T, text, label string) int {
+	t.Helper()
+	found := regexp.MustCompile(`(?m)^` + label + `\s+([\d.e+]+)`).FindStringSubmatch(text)
+	if found == nil {
+		t.Fatalf("no %s in\n%.2000s", label, text)
+	}
+	n, _ := strconv.ParseFloat(found[1], 64)
+	return int(n)
+}
+
+// serveCapped starts a gateway under the cap, and returns it with the check that it has kept within that. Without a cgroup it
+// gets the limit that one would give it, and the check is of its peak resident size.
+func serveCapped(t *testing.T, legacy, port string) (g *gateway, check func()) {
+	u, group := newUser(t, packaged), newCgroup(t)
+	u.configure(legacy, port)
+	if group == "" {
+		u.env = append(u.env, fmt.Sprint("GOMEMLIMIT=", memoryCap/2))
+		g = u.serve()
+	} else {
+		env := u.env
+		u.env = append(u.env, "PATH="+filepath.Dir(uncached(t)))
+		g = u.serve(func(pid int) { testrig.Must(t, os.WriteFile(group+"/cgroup.procs", fmt.Append(nil, pid), 0)) })
+		u.env = env
+	}
+	return g, func() {
+		if g.ended.Err() != nil {
+			t.Fatal("the gateway was killed")
+		}
+		if limit := number(t, fetch(t.Context(), g.admin+"/metrics", "", ""), "go_gc_gomemlimit_bytes"); limit > memoryCap/2 || limit < memoryCap/2-1<<16 {
+			t.Errorf("Go's limit is %d", limit)
+		}
+		status := readFile(t, fmt.Sprintf("/proc/%d/status", g.pid))
+		peak, files := number(t, status, "VmHWM:")<<10, number(t, status, "RssFile:")<<10
+		t.Logf("in a cgroup: %v; peak resident size %d MB; %d MB are now pages of the binary", group != "", peak/1e6, files/1e6)
+		// The kernel would take back pages of the binary, of which it maps many that are never used. A quarter of the cap is left for them.
+		if group == "" && peak-files > memoryCap*3/4 {
+			t.Error("that would not fit under the cap")
+		}
+	}
+}
+
+// load makes requests on many connections, and fails unless legacy's answer comes to each.
+func (g *gateway) load(connections, each int, path, want string) {
+	var clients sync.WaitGroup
+	for c := range connections {
+		clients.Go(func() {
+			for i := range each {
+				if got := fetch(g.Context(), fmt.Sprintf("%s%s/%d", g.url, path, c*each+i), "", ""); got != "200 "+want {
+					g.Errorf("%s: %.200s", path, got)
+					return
+				}
+			}
+		})
+	}
+	clients.Wait()
+}
+
+func items(n int, item string) string { return "[" + strings.Repeat(item+",", n-1) + item + "]" }
+
+func TestShadowsUnderAMemoryCap(t *testing.T) {
+	t.Parallel()
+	const item, reordered, wrong = `{"sku":"SKU-104729","price":4.95}`, `{"price":4.95,"sku":"SKU-104729"}`, `{"price":"4.95","sku":"SKU-104729"}`
+	legacy := map[string]string{"small": items(30, item), "wrong": items(30, item), "large": items(3000, item)}
+	port := map[string]string{"small": items(30, reordered), "wrong": items(30, wrong), "large": items(3000, reordered)}
+	byPath := func(answers map[string]string) string {
+		return side(t, func(r *http.Request) string { return answers[strings.Split(r.URL.Path, "/")[1]] })
+	}
+	g, check := serveCapped(t, byPath(legacy), byPath(port))
+	g.load(200, 15, "/small", legacy["small"])
+	g.load(20, 25, "/wrong", legacy["wrong"])
+	g.load(10, 5, "/large", legacy["large"])
+	check()
+	testrig.Await(t, "comparisons", func() bool {
+		c := g.counts("all")
+		return c.Eligible == 3550 && c.Compared > 500
+	})
+	check()
+	t.Logf("%+v", g.counts("all"))
+}
