@@ -39,6 +39,7 @@ type revocations struct {
 
 	mu       sync.RWMutex
 	expiries map[digest]int64
+	unstored map[digest]int64 // those that the ledger could not take
 
 	reading sync.Mutex
 	place   int64 // of the last row that was read
@@ -59,7 +60,7 @@ func openRevocations(dir string, ledger *store.Ledger) (*revocations, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.Name(), err)
 	}
-	r := &revocations{ledger: ledger, bell: (*atomic.Uint32)(unsafe.Pointer(&page[0])), expiries: map[digest]int64{}}
+	r := &revocations{ledger: ledger, bell: (*atomic.Uint32)(unsafe.Pointer(&page[0])), expiries: map[digest]int64{}, unstored: map[digest]int64{}}
 	r.count.Store(1)
 	r.heard.Store(r.bell.Load() - 1)
 	return r, r.read()
@@ -109,7 +110,8 @@ func (r *revocations) read() error {
 func (r *revocations) remember(one revocation) (fresh, room bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if room = len(r.expiries) < maxRevoked; room && r.expiries[one.digest] < one.expires {
+	expires, known := r.expiries[one.digest]
+	if room = known || len(r.expiries) < maxRevoked; room && expires < one.expires {
 		fresh, r.expiries[one.digest] = true, one.expires
 		r.count.Add(1)
 	}
@@ -126,17 +128,29 @@ func (r *revocations) add(some ...revocation) (err error) {
 			err = errManyRevoked
 		}
 	}
-	if unknown == nil {
-		return err
+	return errors.Join(err, r.store(unknown))
+}
+
+// store leaves for sync what it fails to write.
+func (r *revocations) store(some []revocation) error {
+	if some == nil {
+		return nil
 	}
-	err = errors.Join(err, r.ledger.Write(func(tx *sql.Tx) error {
-		for _, one := range unknown {
+	err := r.ledger.Write(func(tx *sql.Tx) error {
+		for _, one := range some {
 			if _, err := tx.Exec(`INSERT INTO revoked (id, expires) VALUES (?, ?)`, one.digest[:], one.expires); err != nil {
 				return err
 			}
 		}
 		return nil
-	}))
+	})
+	r.mu.Lock()
+	for _, one := range some {
+		if delete(r.unstored, one.digest); err != nil {
+			r.unstored[one.digest] = one.expires
+		}
+	}
+	r.mu.Unlock()
 	rung := r.bell.Add(1)
 	r.heard.CompareAndSwap(rung-1, rung) // its own need not be read back
 	r.unsynced.Store(true)
@@ -155,6 +169,15 @@ func (r *revocations) all(now int64) (all []revocation) {
 }
 
 func (r *revocations) sync() error {
+	var unstored []revocation
+	r.mu.RLock()
+	for d, expires := range r.unstored {
+		unstored = append(unstored, revocation{d, expires})
+	}
+	r.mu.RUnlock()
+	if err := r.store(unstored); err != nil {
+		return err
+	}
 	if !r.unsynced.Swap(false) {
 		return nil
 	}
@@ -165,7 +188,9 @@ func (r *revocations) sync() error {
 func (r *revocations) sweep(now int64) error {
 	now -= 60_000
 	r.mu.Lock()
-	maps.DeleteFunc(r.expiries, func(_ digest, expires int64) bool { return expires <= now })
+	for _, table := range []map[digest]int64{r.expiries, r.unstored} {
+		maps.DeleteFunc(table, func(_ digest, expires int64) bool { return expires <= now })
+	}
 	r.mu.Unlock()
 	_, err := r.ledger.Exec(`DELETE FROM revoked WHERE expires <= ?`, now)
 	return err
