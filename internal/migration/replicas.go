@@ -94,10 +94,15 @@ func (m *Migration) share() error {
 	return nil
 }
 
+// maxPeers bounds the other replicas whose evidence is kept. Each data folder is a replica, so containers that come and
+// go would pile up until an exchange took longer than Redis is given. Those that have been silent the longest go.
+const maxPeers = 100
+
 // exchange leaves m's evidence for the replicas, and takes theirs. Each leaves its totals, so nothing counts twice.
 func (m *Migration) exchange(replica string) error {
 	p := m.Period()
 	own := p.stored()
+	own.Exchanged = now()
 	own.Eligible -= own.Pending()
 	texts, err := m.shared.Exchange(m.name, replica, marshal(own))
 	if err != nil {
@@ -105,13 +110,21 @@ func (m *Migration) exchange(replica string) error {
 	}
 	var peers []*storedEvidence
 	var stale []string
+	ids := map[*storedEvidence]string{}
 	for _, id := range slices.Sorted(maps.Keys(texts)) {
 		peer := new(storedEvidence)
 		if json.Unmarshal([]byte(texts[id]), peer) != nil || !peer.sound() || peer.Since.Before(p.Since) {
 			stale = append(stale, id)
 		} else {
-			peers = append(peers, peer)
+			peers, ids[peer] = append(peers, peer), id
 		}
+	}
+	if len(peers) > maxPeers {
+		slices.SortStableFunc(peers, func(a, b *storedEvidence) int { return b.Exchanged.Compare(a.Exchanged) })
+		for _, peer := range peers[maxPeers:] {
+			stale = append(stale, ids[peer])
+		}
+		peers = peers[:maxPeers]
 	}
 	if m.peers.Store(&peers); stale != nil {
 		return m.shared.Forget(m.name, stale)

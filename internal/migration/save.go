@@ -19,6 +19,8 @@ type storedEvidence struct {
 	Evidence
 	Endpoints map[string]*Endpoint `json:"endpoints"`
 	Book      book                 `json:"book,omitempty"`
+	// Exchanged is when a replica left it in Redis.
+	Exchanged time.Time `json:"exchanged,omitzero"`
 }
 
 func (p *Period) stored() storedEvidence {

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"log/slog"
 	"path/filepath"
+	"strconv"
 	"testing"
+	"time"
 
 	"graft/internal/stage"
 	"graft/internal/store"
@@ -17,6 +19,13 @@ type replica struct {
 	*Set
 	a, b *Migration
 	db   *sql.DB
+}
+
+func startShared(t *testing.T, redis *testrig.Redis) *store.Shared {
+	shared, err := store.OpenShared(redis.URL(), "")
+	must(t, err)
+	t.Cleanup(func() { _ = shared.Close() })
+	return shared
 }
 
 func startReplica(t *testing.T, shared *store.Shared) *replica {
@@ -47,9 +56,7 @@ func (r *replica) exec(t *testing.T, statement string) {
 
 func TestReplicaWithAFailingStoreKeepsInStep(t *testing.T) {
 	redis := testrig.StartRedis(t)
-	shared, err := store.OpenShared(redis.URL(), "")
-	must(t, err)
-	t.Cleanup(func() { _ = shared.Close() })
+	shared := startShared(t, redis)
 	full, sound := startReplica(t, shared), startReplica(t, shared)
 	full.exec(t, `CREATE TRIGGER full BEFORE UPDATE ON migrations BEGIN SELECT RAISE(FAIL, 'disk full'); END`)
 	at := func(m *Migration, want stage.Stage, held bool) func() bool {
@@ -93,5 +100,28 @@ func TestFindingsWithNoRoomKeepNoRollbackFromTheStore(t *testing.T) {
 	failure := r.sync()
 	if states, err := r.store.States(); failure == nil || err != nil || !states["a"].Held || !states["b"].Held {
 		t.Errorf("after %v, the store has %+v (%v)", failure, states, err)
+	}
+}
+
+func TestEvidenceOfReplicasThatAreGoneHasALimit(t *testing.T) {
+	shared := startShared(t, testrig.StartRedis(t))
+	r := startReplica(t, shared)
+	gone := r.a.Period().stored()
+	leave := func(id int, compared int64) {
+		gone.Exchanged, gone.Compared = time.UnixMilli(int64(id)), compared
+		_, err := shared.Exchange("a", strconv.Itoa(id), marshal(gone))
+		must(t, err)
+	}
+	leave(1, 1000)
+	for id := 2; id < 100; id++ {
+		leave(id, 1)
+	}
+	for id, want := range []int64{1099, 100} {
+		leave(100+id, 1)
+		must(t, r.a.exchange(r.replica))
+		kept, err := shared.Exchange("a", r.replica, marshal(gone))
+		if sum, _ := r.a.Totals(r.a.Period()); sum.Compared != want || len(kept) != 100 {
+			t.Errorf("%d compared, not %d, by %d replicas (%v)", sum.Compared, want, len(kept), err)
+		}
 	}
 }
