@@ -46,3 +46,23 @@ func TestAttemptsInMemoryHaveALimit(t *testing.T) {
 		}
 	}
 }
+
+func TestAListOfLockoutsHasALimit(t *testing.T) {
+	r := start(t, t.TempDir(), nil)
+	_, err := r.local.Exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM n WHERE i <= 10000)
+		INSERT INTO lockouts SELECT 'account  ' || i, 1 << 50 FROM n`)
+	testrig.Must(t, err)
+	if all, err := r.Lockouts(); len(all) != 10000 {
+		t.Errorf("%d are listed (%v)", len(all), err)
+	}
+}
+
+func TestAttemptsThatWaitHaveALimit(t *testing.T) {
+	var w waiters
+	a := newAttempt(new(Login), nil, home)
+	for ahead, room := range map[int32]bool{1023: true, 1024: false} {
+		if w.count.Store(ahead); w.wait(a, 0) != room {
+			t.Errorf("behind %d, room is not %v", ahead, room)
+		}
+	}
+}
