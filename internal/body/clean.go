@@ -116,7 +116,26 @@ func (s *secrets) appendField(dst []byte, f *message.Field) []byte {
 	case f.Is("Content-Type") || f.Is("Content-Encoding") || f.Is("Allow") || f.Is("Vary") || hasPrefixFold(f.Name, "Accept"):
 		return s.appendClean(dst, f.Value, inSyntax)
 	}
-	return s.appendClean(dst, f.Value, inValues)
+	return s.appendClean(dst, f.Value, inValues, s.secretPath(f))
+}
+
+// secretPath returns where the path is in a field that names another URL, if any route has a secret segment. That URL may be
+// of any route, so no part of its path can be trusted.
+func (s *secrets) secretPath(f *message.Field) span {
+	if len(s.redactor.segments) == 0 || !f.Is("Referer") && !f.Is("Location") && !f.Is("Content-Location") {
+		return span{}
+	}
+	at := span{0, len(f.Value)}
+	if end := bytes.IndexAny(f.Value, "?#"); end >= 0 {
+		at.end = end
+	}
+	if scheme, rest, ok := bytes.Cut(f.Value[:at.end], []byte("//")); ok && bytes.IndexByte(scheme, '/') < 0 {
+		_, path, _ := bytes.Cut(rest, []byte("/"))
+		at.start = at.end - len(path)
+	} else if bytes.HasPrefix(f.Value, []byte("/")) {
+		at.start = 1
+	}
+	return at
 }
 
 func (s *secrets) appendTarget(dst []byte) []byte {

@@ -178,6 +178,10 @@ func (s *secrets) gatherHeader(h message.Header) {
 			s.gatherCredential(f.Name, f.Value)
 		} else {
 			s.gatherText(f.Value)
+			// A referrer may be echoed. It is sought with its host, or the request's own path might be taken for it.
+			if at := s.secretPath(f); at.start > 1 && at.end > at.start {
+				s.add(nil, f.Value[:at.end], false)
+			}
 		}
 	}
 }
