@@ -74,7 +74,7 @@ func (h *Hub) publish(thorough bool) {
 	for _, m := range all {
 		if changed := h.advance(m); changed || rewrite {
 			now := m.periods.Load().now
-			h.stale = cmp.Or(h.stale, h.folder.writeStage(m.Name(), state{now.Stage, now.number}, m.config.Sample, m.config.GoSample))
+			h.stale = cmp.Or(h.stale, h.folder.writeStage(m.Name(), state{m.config.FunctionStage(now.Stage), now.number}, m.config.Sample, m.config.GoSample))
 			h.written(m.Name())
 		}
 	}
