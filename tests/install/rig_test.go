@@ -61,7 +61,7 @@ func unpack() (err error) {
 	}
 	if release = os.Getenv("GRAFT_RELEASE"); release == "" {
 		release = scratch
-		if _, err := shell(checkout, `CGO_ENABLED=0 go build -ldflags='-s -w' -o "$1/built" ./cmd/graft
+		if _, err := shell(checkout, `CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o "$1/built" ./cmd/graft
 			LEVEL=1 dist/pack.sh "$1/built" "$2" "$1/built" "$1"`, scratch, "linux/"+runtime.GOARCH); err != nil {
 			return err
 		}
