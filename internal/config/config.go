@@ -3,7 +3,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net/netip"
@@ -16,6 +15,7 @@ import (
 	"graft/internal/migration"
 	"graft/internal/route"
 	"graft/internal/upstream"
+	"graft/internal/yamltext"
 )
 
 // Defaults that commands refer to.
@@ -59,6 +59,9 @@ type Config struct {
 	// Flags is nil without that section.
 	Flags    *Datafile
 	Redactor *body.Redactor
+
+	upstreams  map[string]*Upstream
+	migrations map[string]*Migration
 }
 
 // Forwarded says what happens to the forwarding headers.
@@ -206,9 +209,12 @@ func DataOf(file string) (string, error) {
 		return "", err
 	}
 	d := &decoder{file: file}
-	root := d.parse(text)
+	root := d.skim(text)
 	if root == nil {
 		// The file is not even YAML. Its data line may still be.
+		if decoded, err := yamltext.Decode(text); err == nil {
+			text = decoded
+		}
 		root = new(decoder).parse(append([]byte("_: 0\n"), dataLine.Find(text)...))
 	}
 	if root == nil {
@@ -219,14 +225,7 @@ func DataOf(file string) (string, error) {
 
 // Migration returns the migration of that name, or an error that lists those there are.
 func (c *Config) Migration(name string) (*Migration, error) {
-	var names []string
-	for _, m := range c.Migrations {
-		if m.Name == name {
-			return m, nil
-		}
-		names = append(names, m.Name)
-	}
-	return nil, errors.New(Unknown("migration", name, names))
+	return find("migration", name, c.migrations)
 }
 
 func read(file string) ([]byte, error) {

@@ -108,7 +108,7 @@ func TestMistakes(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                       "1: the file is empty",
 		"```yaml\ndata: a":       "1: this line is Markdown",
-		"data:\u00a0a\nadmin: b": "2: this line or the one before has a no-break space",
+		"data:\u00a0a\nadmin: b": "1: this line has a no-break space",
 		"listen: {address: ':1', tls: {cert: a}}":                                    "1: a certificate needs `key`",
 		"listen: {address: ':1', tls: {}}":                                           "1: tls needs `cert` and `key`",
 		"listen: {address: ':1', tls: }":                                             "1: tls is empty",
@@ -172,6 +172,7 @@ func TestDataIsFoundDespiteMistakes(t *testing.T) {
 	dir := t.TempDir()
 	for text, want := range map[string]string{
 		"data: here\nupsteams: 1": "here", "routes: [{\r\ndata: 'he re' # note\r\n": "he re", "routes: [{": DefaultData,
+		"\ufeffdata: here\nroutes: [{": "here", "{data: here, admin: $ADMIN}": "here",
 	} {
 		file := filepath.Join(dir, "graft.yaml")
 		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {

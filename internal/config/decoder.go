@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v4"
+
+	"graft/internal/yamltext"
 )
 
 // maxProblems is how many mistakes are reported at once.
@@ -22,13 +24,17 @@ type decoder struct {
 	problems  []problem
 }
 
+// problem is put into words only if it is among those reported, since finding the nearest name takes time.
 type problem struct {
-	line int
-	text string
+	line   int
+	format string
+	args   []any
 }
 
+func (p problem) text() string { return fmt.Sprintf(p.format, p.args...) }
+
 func (d *decoder) failAt(line int, format string, args ...any) {
-	d.problems = append(d.problems, problem{line, fmt.Sprintf(format, args...)})
+	d.problems = append(d.problems, problem{line, format, args})
 }
 
 func (d *decoder) fail(n *node, format string, args ...any) { d.failAt(n.line, format, args...) }
@@ -43,17 +49,19 @@ func (d *decoder) check(n *node, err error) bool {
 
 func (d *decoder) err() error {
 	slices.SortStableFunc(d.problems, func(a, b problem) int { return a.line - b.line })
-	d.problems = slices.Compact(d.problems)
 	var errs []error
-	for _, p := range d.problems[:min(len(d.problems), maxProblems)] {
-		if d.file == "" {
-			errs = append(errs, errors.New(p.text))
-		} else {
-			errs = append(errs, fmt.Errorf("%s:%d: %s", d.file, p.line, p.text))
+	for i, p := range d.problems {
+		if len(errs) == maxProblems {
+			errs = append(errs, fmt.Errorf("and %d more", len(d.problems)-i))
+			break
 		}
-	}
-	if more := len(d.problems) - maxProblems; more > 0 {
-		errs = append(errs, fmt.Errorf("and %d more", more))
+		text := p.text()
+		if d.file != "" {
+			text = fmt.Sprintf("%s:%d: %s", d.file, p.line, text)
+		}
+		if len(errs) == 0 || errs[len(errs)-1].Error() != text { // an anchor's mistake is met at each alias
+			errs = append(errs, errors.New(text))
+		}
 	}
 	return errors.Join(errs...)
 }
@@ -123,6 +131,11 @@ func parsed[T any](d *decoder, to *T, parse func(string) (T, error)) func(string
 func each[T any](d *decoder, to *[]T, parse func(string) (T, error)) func(string, *node) {
 	return func(key string, n *node) {
 		*to = []T{}
+		if n != nil && n.unquoted && strings.Contains(n.text, ",") {
+			d.fail(n, "%s: %s", key, yamltext.Unbracketed)
+			*to = make([]T, 1) // so that it is not called empty as well
+			return
+		}
 		for _, item := range d.items(n) {
 			var value T
 			parsed(d, &value, parse)(key, item)
@@ -146,7 +159,7 @@ func parseBool(text string) (bool, error) {
 }
 
 func parseDuration(text string) (time.Duration, error) {
-	duration, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
+	duration, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
 	if err != nil || duration <= 0 || duration > 365*24*time.Hour {
 		return 0, fmt.Errorf("%q is not a time above zero and within a year, with a unit, such as 500ms, 30s, 5m or 2h", text)
 	}
@@ -172,6 +185,19 @@ func oneOf[T any](words map[string]T) func(string) (T, error) {
 	}
 }
 
+// find returns the thing of a name, or an error that gives the nearest.
+func find[T any](what, name string, all map[string]T) (T, error) {
+	found, ok := all[name]
+	if !ok {
+		return found, unknownError(func() string { return Unknown(what, name, slices.Sorted(maps.Keys(all))) })
+	}
+	return found, nil
+}
+
+type unknownError func() string
+
+func (e unknownError) Error() string { return e() }
+
 // Unknown says that a name is not among the valid ones, and which of them is nearest.
 func Unknown(what, name string, valid []string) string {
 	text := fmt.Sprintf("unknown %s %q", what, name)
@@ -180,7 +206,7 @@ func Unknown(what, name string, valid []string) string {
 	}
 	lower := strings.ToLower(name[:min(len(name), 100)])
 	nearest := slices.MinFunc(valid, func(a, b string) int { return distance(lower, a) - distance(lower, b) })
-	if distance(lower, nearest) <= max(2, len(nearest)/3) || len(valid) > 20 {
+	if distance(lower, nearest) <= min(max(2, len(nearest)/3), max(len(nearest), len(name))-1) || len(valid) > 20 {
 		return fmt.Sprintf("%s: did you mean %q?", text, nearest)
 	}
 	return fmt.Sprintf("%s: the nearest is %q, of %s", text, nearest, strings.Join(valid, ", "))

@@ -273,21 +273,3 @@ func parseRate(text string) (rate, error) {
 
 // noAuth says that a route is open on purpose.
 const noAuth = "none"
-
-// Openings describes each route that takes requests away from one with `auth`, and does not say that it means to. Adding a
-// route in order to move it is an easy way to make one.
-func (c *Config) Openings() (all []string) {
-	protected := slices.DeleteFunc(slices.Clone(c.Routes), func(r *Route) bool { return r.Auth == nil })
-	for _, r := range c.Routes {
-		if r.Auth != nil || r.Open || r.Login != nil {
-			continue
-		}
-		if i := slices.IndexFunc(protected, func(g *Route) bool {
-			return g.Host == r.Host && r.Outranks(&g.Rule) && r.Overlaps(&g.Rule)
-		}); i >= 0 {
-			all = append(all, fmt.Sprintf("%s:%d: %s is open, and takes requests from the route with `auth` on line %d: give it `auth` too, or `auth: none`",
-				c.File, r.line, r.Path, protected[i].line))
-		}
-	}
-	return all
-}

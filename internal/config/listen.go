@@ -61,11 +61,11 @@ func (d *decoder) certificates(n *node) (pairs []*KeyPair) {
 }
 
 func parseListen(text string) (string, error) {
-	_, port, err := net.SplitHostPort(text)
+	host, port, err := net.SplitHostPort(text)
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
-	if err != nil || strings.ContainsAny(text, "/ ") {
+	if err != nil || host != "" && !isHost(host) {
 		return "", fmt.Errorf("%q is not HOST:PORT, such as 127.0.0.1:8080, or :8080 for every interface", text)
 	}
 	return text, nil

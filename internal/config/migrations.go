@@ -21,7 +21,7 @@ func (d *decoder) migration(c *Config, e entry) {
 		Settings: migration.Settings{Name: e.key, Start: stage.Shadow, Guard: migration.DefaultGuard(), NoiseCalls: defaultNoiseCalls},
 		Index:    len(c.Migrations), Sample: stage.Buckets, GoSample: defaultGoSample, Timeout: 10 * time.Second,
 	}
-	c.Migrations = append(c.Migrations, m)
+	c.Migrations, c.migrations[m.Name] = append(c.Migrations, m), m
 	problems := len(d.problems)
 	if !migrationName.MatchString(m.Name) {
 		d.failAt(e.line, "migration %q: a name is up to 100 letters, digits, dots, dashes and underscores", m.Name)

@@ -16,7 +16,7 @@ func (d *decoder) route(c *Config, n *node) {
 	problems := len(d.problems)
 	d.fields(n, "a route", keys{
 		"host":         parsed(d, &r.Host, parseHost),
-		"path":         parsed(d, &r.Path, route.ParsePattern),
+		"path":         parsed(d, &r.Path, parsePattern),
 		"exact":        parsed(d, &r.Exact, parseBool),
 		"methods":      each(d, &r.Methods, parseMethod),
 		"to":           d.upstreamRef(c, &r.To),
@@ -49,6 +49,22 @@ func (d *decoder) route(c *Config, n *node) {
 		r.join()
 	}
 	c.Routes = append(c.Routes, r)
+}
+
+// parsePattern refuses other routers' ways of writing a path. As they stand they would match nothing, and a route with
+// `auth` would protect nothing.
+func parsePattern(text string) (route.Pattern, error) {
+	pattern, err := route.ParsePattern(text)
+	switch {
+	case err != nil:
+	case strings.Contains(text, "/:") || strings.Contains(text, "/<"):
+		err = fmt.Errorf("%q: write {id} for any one segment, or %%3A and %%3C for a real : and <", text)
+	case strings.Contains(text, `\`) || strings.HasSuffix(text, "$"):
+		err = fmt.Errorf("%q: a path is not a regular expression: see {id} and `exact`, or write %%5C and %%24 for a real \\ and $", text)
+	case strings.Contains(text, " /"):
+		err = fmt.Errorf("%q: a route has one path", text)
+	}
+	return pattern, err
 }
 
 // parseStrip reads true, for the route's whole path, or a beginning of that path.

@@ -65,8 +65,8 @@ func (p *schemaProbe) problems(file any, pattern string) (found []string) {
 	d, matches := new(decoder), regexp.MustCompile(pattern)
 	d.config(new(Config), d.parse(text))
 	for _, problem := range d.problems {
-		if matches.MatchString(problem.text) {
-			found = append(found, problem.text)
+		if matches.MatchString(problem.text()) {
+			found = append(found, problem.text())
 		}
 	}
 	return found

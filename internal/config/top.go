@@ -12,6 +12,7 @@ import (
 // config reads the top level. Sections are read in the order in which they refer to each other, not that of the file.
 func (d *decoder) config(c *Config, root *node) {
 	c.Listen, c.Listeners = []string{DefaultListen}, []Listener{{}}
+	c.upstreams, c.migrations = map[string]*Upstream{}, map[string]*Migration{}
 	c.Timeouts = Timeouts{
 		Header: 10 * time.Second, Client: time.Minute, Idle: 75 * time.Second,
 		Upstream: time.Minute, Stream: time.Hour, Stop: 25 * time.Second,

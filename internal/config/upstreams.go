@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,7 +25,7 @@ func (d *decoder) upstream(c *Config, e entry) {
 		// gunicorn and Starlet close after 2 s. Closing first means that no write is sent into their close.
 		IdleTimeout: 1500 * time.Millisecond,
 	}}
-	c.Upstreams = append(c.Upstreams, u)
+	c.Upstreams, c.upstreams[u.Name] = append(c.Upstreams, u), u
 	servers := each(d, &u.Servers, func(text string) (upstream.Address, error) { return d.parseServer(c, text) })
 	problems, seen, http2 := len(d.problems), sha256.New(), false
 	if e.value != nil && e.value.kind == mapping {
@@ -71,15 +73,33 @@ func (d *decoder) upstream(c *Config, e entry) {
 func (d *decoder) parseServer(c *Config, text string) (upstream.Address, error) {
 	address, err := upstream.ParseAddress(text)
 	switch {
+	case !strings.Contains(text, ":") && (strings.HasSuffix(text, ".sock") || strings.IndexAny(text, "./") == 0):
+		err = fmt.Errorf("a socket is written unix:%s", text)
+	case err != nil && misspeltScheme.MatchString(text):
+		err = fmt.Errorf("%q is not a server: write http://HOST:PORT", text)
 	case err != nil:
 	case address.Path != "":
 		if address.Path = d.path(address.Path); len(address.Path) > maxSocketPath {
 			err = fmt.Errorf("the socket's path %s is longer than %d bytes", address.Path, maxSocketPath)
 		}
+	case !isHost(address.Host):
+		err = fmt.Errorf("%q is neither an IP address nor a host name in ASCII", address.Host)
 	case listensOn(c.Listen, address):
 		err = fmt.Errorf("%s is graft's own listen address", text)
 	}
 	return address, err
+}
+
+// misspeltScheme has no @, since such an address is not repeated.
+var misspeltScheme = regexp.MustCompile(`^https?(:/[^/@]|//|://https?:)[^@]*$`)
+
+// isHost reports whether text is an IP address, or a name that could be looked up.
+func isHost(text string) bool {
+	if _, err := netip.ParseAddr(text); err == nil {
+		return true
+	}
+	_, err := parseHost(text)
+	return err == nil && strings.Trim(text, "0123456789.") != ""
 }
 
 func parseBudget(text string) (int, error) {
@@ -124,14 +144,5 @@ func listensOn(listen []string, server upstream.Address) bool {
 
 // upstreamRef returns the reader of an upstream's name.
 func (d *decoder) upstreamRef(c *Config, to **Upstream) func(string, *node) {
-	return parsed(d, to, func(name string) (*Upstream, error) {
-		var names []string
-		for _, u := range c.Upstreams {
-			if u.Name == name {
-				return u, nil
-			}
-			names = append(names, u.Name)
-		}
-		return nil, errors.New(Unknown("upstream", name, names))
-	})
+	return parsed(d, to, func(name string) (*Upstream, error) { return find("upstream", name, c.upstreams) })
 }

@@ -52,15 +52,17 @@ func (g *Gateway) newPlan(c *config.Config, old *plan) (p *plan, err error) {
 	if err := g.configureObserver(c); err != nil {
 		return nil, fmt.Errorf("the access log: %w", err)
 	}
+	namers := map[string]*route.Namer{}
+	for _, m := range old.migrations {
+		namers[m.Name()] = m.namer
+	}
 	for _, settings := range c.Migrations {
-		m := &moving{config: settings, mark: []byte(settings.Mark), namer: new(route.Namer)}
+		m := &moving{config: settings, mark: []byte(settings.Mark), namer: namers[settings.Name]}
 		if m.Migration, err = g.migrations.Configure(settings.Settings); err != nil {
 			return nil, err
 		}
-		for _, before := range old.migrations {
-			if before.Migration == m.Migration {
-				m.namer = before.namer
-			}
+		if m.namer == nil {
+			m.namer = new(route.Namer)
 		}
 		if settings.Mark != "" && !slices.Contains(p.marks, settings.Mark) {
 			p.marks = append(p.marks, settings.Mark)
@@ -74,8 +76,13 @@ func (g *Gateway) newPlan(c *config.Config, old *plan) (p *plan, err error) {
 	for i := range c.Listeners {
 		p.identities = append(p.identities, newIdentity(&c.Listeners[i]))
 	}
+	kept := old.targets()
 	for _, u := range c.Upstreams {
-		p.upstreams = append(p.upstreams, g.target(u, old))
+		t := kept[u.Fingerprint]
+		if t == nil {
+			t = g.newTarget(u)
+		}
+		p.upstreams = append(p.upstreams, t)
 	}
 	return p, nil
 }
@@ -88,12 +95,16 @@ func (p *plan) all() []*migration.Migration {
 	return migrations
 }
 
-func (g *Gateway) target(u *config.Upstream, old *plan) *target {
-	for _, t := range old.upstreams {
-		if t.fingerprint == u.Fingerprint {
-			return t
-		}
+// targets returns the upstreams by their fingerprints.
+func (p *plan) targets() map[string]*target {
+	all := make(map[string]*target, len(p.upstreams))
+	for _, t := range p.upstreams {
+		all[t.fingerprint] = t
 	}
+	return all
+}
+
+func (g *Gateway) newTarget(u *config.Upstream) *target {
 	settings := u.Settings
 	if u.Registered != "" {
 		settings.Source = g.registered.source(u.Registered)
@@ -114,8 +125,9 @@ func (g *Gateway) target(u *config.Upstream, old *plan) *target {
 
 // retire lets go of what the next plan does not share. Requests that still hold p can finish.
 func (p *plan) retire(next *plan) {
+	kept := next.targets()
 	for _, t := range p.upstreams {
-		if !slices.Contains(next.upstreams, t) {
+		if kept[t.fingerprint] != t {
 			t.Close()
 			for _, l := range t.lanes {
 				l.retire()
