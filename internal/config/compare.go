@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
@@ -61,7 +62,10 @@ func (d *decoder) redact(c *Config, n *node) {
 	}
 	var err error
 	if c.Redactor, err = body.NewRedactor(redactions); err != nil {
-		d.check(n, err)
+		// Without a `redact` section the fault is a bad `from` in auth, which has been reported.
+		if n != nil || len(d.problems) == 0 {
+			d.check(cmp.Or(n, &node{line: 1}), err)
+		}
 		return
 	}
 	for _, m := range c.Migrations {
