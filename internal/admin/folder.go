@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"graft/internal/store"
 )
 
 // The files in the data folder by which commands find a gateway.
@@ -120,7 +122,7 @@ func (f *Folder) publish(admin string, listen []string) error {
 // write replaces a file in one step, so that no reader sees half of it.
 func (f *Folder) write(name string, content []byte) error {
 	path := filepath.Join(f.dir, name)
-	if err := os.WriteFile(path+".new", content, 0o600); err != nil {
+	if err := store.Insist(f.dir, func() error { return os.WriteFile(path+".new", content, 0o600) }); err != nil {
 		return err
 	}
 	return os.Rename(path+".new", path)

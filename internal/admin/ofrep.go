@@ -69,6 +69,10 @@ func (s *Server) addOFREP(mux *http.ServeMux, token string) {
 	inner.Handle("POST "+ofrepPath+"/{key...}", s.evaluating(evaluateOne))
 	bearer := authorize(token, ofrepTokenFile, http.MaxBytesHandler(inner, maxRequest))
 	mux.HandleFunc("/ofrep/", func(w http.ResponseWriter, r *http.Request) {
+		// Providers keep their connections, and a fleet of them must leave room for a rollback.
+		if s.open.Load() > maxConnections/2 {
+			w.Header().Set("Connection", "close")
+		}
 		if key := r.Header.Get("X-API-Key"); key != "" { // the specification's other scheme
 			r.Header.Set("Authorization", "Bearer "+key)
 		}

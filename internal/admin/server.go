@@ -23,8 +23,10 @@ import (
 
 const (
 	// maxRequest bounds the body of a request to the API.
-	maxRequest    = 1 << 20
-	closePatience = 2 * time.Second
+	maxRequest = 1 << 20
+	// maxConnections keeps callers of the open paths from taking the descriptors that traffic needs.
+	maxConnections = 128
+	closePatience  = 2 * time.Second
 )
 
 // Server is the admin port of a gateway.
@@ -110,10 +112,13 @@ func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
 	_, _ = io.WriteString(w, "ok\n")
 }
 
-func (s *Server) track(_ net.Conn, state http.ConnState) {
+func (s *Server) track(c net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
-		s.open.Add(1)
+		if s.open.Add(1) > maxConnections {
+			_, _ = io.WriteString(c, "HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+			_ = c.Close()
+		}
 	case http.StateClosed, http.StateHijacked:
 		s.open.Add(-1)
 	}

@@ -139,6 +139,7 @@ func TestOFREP(t *testing.T) {
 	t.Run("provider", g.testProvider)
 	t.Run("bad requests", g.testBadRequests)
 	t.Run("token", g.testToken)
+	t.Run("fleet", g.testFleet)
 	t.Run("bulk", g.testBulk)
 	t.Run("impressions", g.testImpressions)
 }
@@ -201,6 +202,20 @@ func (g *gateway) testToken(t *testing.T) {
 	} {
 		g.expect(t, request, g.token, "", "401")
 	}
+}
+
+// Each provider would keep its connection, and together they are more than the admin port takes.
+func (g *gateway) testFleet(t *testing.T) {
+	for range 200 {
+		client := &http.Client{Transport: new(http.Transport)}
+		t.Cleanup(client.CloseIdleConnections)
+		p := ofrep.NewProvider(g.url, ofrep.WithBearerToken(g.token), ofrep.WithClient(client))
+		if d := p.BooleanEvaluation(t.Context(), "dark", false, openfeature.FlattenedContext{"targetingKey": "bob"}); !d.Value {
+			t.Fatal(d.Error())
+		}
+	}
+	http.DefaultClient.CloseIdleConnections()
+	g.expect(t, "POST /api/rollback", g.readToken(t, "admin.token"), "", "200")
 }
 
 func (g *gateway) testBulk(t *testing.T) {
