@@ -123,6 +123,8 @@ type Route struct {
 	Strip   int
 	Effect  Effect
 	Timeout time.Duration
+	// KeyAt is the position of the segment that is its migration's key, if a segment is.
+	KeyAt int
 	// Secret means that a segment of the path is to be redacted.
 	Secret bool
 	// Written holds the route's keys as the file has them.
@@ -146,6 +148,8 @@ type Migration struct {
 	Sample int
 	// GoSample takes its place for the calls of a function that Go answers.
 	GoSample int
+	// Declines is the status with which Go leaves a request to legacy, or 0.
+	Declines int
 	// Mark is the header that extra calls carry, or "".
 	Mark string
 	// Build is the response header in which Go names its build, or "".
@@ -170,6 +174,7 @@ const (
 	KeyHeader
 	KeyCookie
 	KeyQuery
+	KeySegment
 	KeyClaim
 )
 

@@ -28,7 +28,7 @@ func (d *decoder) migration(c *Config, e entry) {
 	}
 	d.fields(e.value, "a migration", keys{
 		"to":          d.upstreamRef(c, &m.To),
-		"key":         parsed(d, &m.Key, parseKey),
+		"key":         parsed(d, &m.Key, parseMovingKey),
 		"flag":        parsed(d, &m.Flag, parseFilled),
 		"attributes":  func(_ string, n *node) { d.attributes(m, n) },
 		"start":       parsed(d, &m.Start, stage.Parse),
@@ -36,6 +36,7 @@ func (d *decoder) migration(c *Config, e entry) {
 		"go_sample":   parsed(d, &m.GoSample, stage.ParseShare),
 		"functions":   func(_ string, n *node) { d.functions(m, n) },
 		"mark":        parsed(d, &m.Mark, parseMark),
+		"declines":    parsed(d, &m.Declines, parseDeclines),
 		"timeout":     parsed(d, &m.Timeout, parseDuration),
 		"noise_calls": parsed(d, &m.NoiseCalls, parseNoiseCalls),
 		"steps":       func(_ string, n *node) { d.steps(&m.Guard, n) },

@@ -47,6 +47,7 @@ func (d *decoder) route(c *Config, n *node) {
 	}
 	if r.Migration != nil {
 		r.join()
+		d.findKeySegment(r, n)
 	}
 	c.Routes = append(c.Routes, r)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"os"
@@ -57,7 +58,9 @@ func (d *decoder) clientTLS(n *node, seen io.Writer) *tls.Config {
 		}
 		return pool, err
 	}
+	pin := func(file string) (func(tls.ConnectionState) error, error) { return pinnedTo(d.path(file), seen) }
 	if p := d.keyPair(n, keys{
+		"pin":         parsed(d, &c.VerifyConnection, pin),
 		"ca":          parsed(d, &c.RootCAs, authorities),
 		"server_name": d.text(&c.ServerName),
 		"insecure":    parsed(d, &c.InsecureSkipVerify, parseBool),
@@ -66,5 +69,35 @@ func (d *decoder) clientTLS(n *node, seen io.Writer) *tls.Config {
 		c.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return p.Certificate, nil }
 		_, _ = seen.Write(bytes.Join(p.Certificate.Certificate, nil))
 	}
+	if c.VerifyConnection != nil {
+		if c.RootCAs != nil || c.InsecureSkipVerify {
+			d.fail(n, "pin takes the place of ca and insecure, so give only one")
+		}
+		c.InsecureSkipVerify = true // of names and authorities; VerifyConnection still runs
+	}
 	return c
+}
+
+// pinnedTo returns a check that a server holds the key of one of the certificates in a file.
+func pinnedTo(file string, seen io.Writer) (func(tls.ConnectionState) error, error) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	_, _ = seen.Write(text)
+	pinned := map[string]bool{}
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if c, err := x509.ParseCertificate(block.Bytes); err == nil {
+			pinned[string(c.RawSubjectPublicKeyInfo)] = true
+		}
+	}
+	if len(pinned) == 0 {
+		return nil, fmt.Errorf("%s holds no certificate in PEM", file)
+	}
+	return func(s tls.ConnectionState) error {
+		if !pinned[string(s.PeerCertificates[0].RawSubjectPublicKeyInfo)] {
+			return fmt.Errorf("the server's key is not pinned in %s", file)
+		}
+		return nil
+	}, nil
 }

@@ -31,6 +31,10 @@ func (x *exchange) migrate(m *moving) {
 	p := x.pair
 
 	failure := x.attempt(m, side)
+	if side == stage.GoSide && failure == nil && x.declined(m) {
+		side = stage.LegacySide
+		failure = x.attempt(m, side)
+	}
 	covered := side == stage.GoSide && period.Stage != stage.Done
 	if covered && harmless && failure == nil {
 		if failure = x.awaitBody(); failure != nil {
@@ -133,6 +137,8 @@ func (x *exchange) find(key *config.Key) []byte {
 	switch key.Source {
 	case config.KeyHeader:
 		return x.request.Header.Get(key.Name)
+	case config.KeySegment:
+		return x.path.Segment(x.route.KeyAt)
 	case config.KeyCookie:
 		for name, value := range x.request.Header.Cookies() {
 			if string(name) == key.Name {
