@@ -4,6 +4,7 @@ package yamltext
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -42,6 +43,7 @@ func Decode(file []byte) ([]byte, error) {
 
 // Parse returns the one document in what Decode gave, or nil if there is none.
 func Parse(text []byte) (root *yaml.Node, err error) {
+	text = joinSurrogates(text)
 	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		switch err := documents.Decode(&document); {
@@ -58,8 +60,24 @@ func Parse(text []byte) (root *yaml.Node, err error) {
 	}
 }
 
+// joinSurrogates writes out the characters that JSON escapes in two halves, as Python does an emoji. YAML has no such escape.
+func joinSurrogates(text []byte) []byte {
+	if !bytes.Contains(text, []byte(`\u`)) || !json.Valid(text) {
+		return text
+	}
+	return regexp.MustCompile(`\\\\|\\u(?i:d[89ab]..)\\u(?i:d[c-f]..)`).ReplaceAllFunc(text, func(escape []byte) []byte {
+		var character string
+		if escape[1] != 'u' || json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &character) != nil {
+			return escape
+		}
+		return []byte(character)
+	})
+}
+
 // IsNull reports whether a value is empty, ~ or null.
 func IsNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+
+const notAComment = "a comment starts with #"
 
 // slips are what a line that the parser trips over may have in it. They are compiled only when one does.
 var slips = [][2]string{
@@ -67,7 +85,7 @@ var slips = [][2]string{
 	{"^```", "this line is Markdown, not YAML: remove it"},
 	{`^(<{7}|={7}|>{7})`, "this line is the mark of a merge conflict"},
 	{`(?i)^\s*<(!doctype|html|\?xml)`, "this is HTML or XML, not YAML"},
-	{`^\s*(//|/\*|;)`, "a comment starts with #"},
+	{`^\s*(//|/\*|;)`, notAComment},
 	{`\x{a0}`, "this line has a no-break space, where YAML needs a plain one"},
 	{`^\s*[–—•] `, "an item of a list starts with a plain -"},
 	{`^\s*(- )?\w+ *=`, "a key is followed by a colon and a space, not by ="},
@@ -84,11 +102,14 @@ func explain(text []byte, err error) *Error {
 		return &Error{1, "this is not YAML: " + err.Error()}
 	}
 	lines, at := strings.Split(string(text), "\n"), max(located.Mark.Line, 1)
-	for _, slip := range slips {
+	likely := slips
+	if bytes.HasPrefix(text, []byte("{")) { // JSON may be indented with tabs
+		likely = slips[1:]
+	}
+	for _, slip := range likely {
 		pattern := regexp.MustCompile(slip[0])
 		for _, line := range []int{at, at - 1} {
-			// JSON may be indented with tabs, so one on the line before was no fault.
-			if line >= 1 && line <= len(lines) && pattern.MatchString(lines[line-1]) && (line == at || slip != slips[0]) {
+			if line >= 1 && line <= len(lines) && pattern.MatchString(lines[line-1]) {
 				return &Error{line, slip[1]}
 			}
 		}
@@ -105,11 +126,14 @@ func IsPlain(n *yaml.Node) bool {
 	return n.Kind == yaml.ScalarNode && n.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle|yaml.LiteralStyle|yaml.FoldedStyle) == 0
 }
 
-// Pasted returns what a word processor or a web page has left in a plain name or value, which would keep it from ever
+// Pasted returns what a word processor, a web page or another language has left in a plain name or value, which would keep it from ever
 // matching, or "". It does not repeat the value, which may be a secret.
 func Pasted(n *yaml.Node) string {
 	if !IsPlain(n) {
 		return ""
+	}
+	if strings.HasPrefix(n.Value, "// ") { // in braces, it has run on into the next key
+		return notAComment
 	}
 	for i, r := range n.Value {
 		switch {

@@ -17,8 +17,10 @@ func read(file string) (value string, err error) {
 	if root == nil || len(root.Content) < 2 {
 		return "", err
 	}
-	if cause := Pasted(root.Content[1]); cause != "" {
-		return "", &Error{root.Content[1].Line, cause}
+	for _, n := range root.Content {
+		if cause := Pasted(n); cause != "" {
+			return "", &Error{n.Line, cause}
+		}
 	}
 	return root.Content[1].Value, nil
 }
@@ -35,7 +37,7 @@ func TestFilesAsTheyAreSaved(t *testing.T) {
 			t.Errorf("%q is read as %q, %v", file, got, err)
 		}
 	}
-	for file, want := range map[string]string{"a: '“x”\u200b'": "“x”\u200b", "a: l’été": "l’été", "a: 5\u00a0%": "5\u00a0%"} {
+	for file, want := range map[string]string{`{"a": "\\ud83d\\ude00"}`: `\ud83d\ude00`, "a: '“x”\u200b'": "“x”\u200b", "a: l’été": "l’été", "a: 5\u00a0%": "5\u00a0%"} {
 		if got, err := read(file); got != want {
 			t.Errorf("%q is read as %q, %v", file, got, err)
 		}
@@ -60,6 +62,7 @@ var mistakes = map[string]string{
 	"a: >= 18":                     "1: a value that starts like this one needs quotes",
 	"a: [::1]:80":                  "1: a value that starts like this one needs quotes",
 	"a: header: X-User":            "1: a value with a colon before a space",
+	"{\n\t\"a\": 1\n\t\"b\": [\n}": "3: this is not YAML",
 	"a: [1\nb: 2":                  "2: this is not YAML",
 	"a: “x”":                       "1: this line has curly quotes",
 	"a: ‘x’":                       "1: this line has curly quotes",
