@@ -22,15 +22,10 @@ trap 'rm -rf "$logs"' EXIT
 run() { go test -count=1 -vet=off "$@" | sed -u '/\[no test files\]$/d' | tee -a "$logs/all"; }
 
 with_race() {
-	local others
+	local status=0 others file
 	mapfile -t others < <(go list -e ./... | grep -vxF "$(printf '%s\n' "${plain[@]}")")
-	# Many tests wait for a timeout, so more of them run at once than there are cores.
-	run -race -parallel $((2 * $(nproc))) "${first[@]}" "${others[@]}"
-}
-
-beside() {
-	local status=0 file
-	run -p $((($(nproc) + 1) / 2)) "${plain[@]}" || status=1
+	# Many tests wait for a timeout, so one more runs at once than there are cores.
+	run -race -parallel $(($(nproc) + 1)) "${first[@]}" "${others[@]}" || status=1
 	for file in $(scripts/sources.sh go.mod | grep -v -e /testdata/ -e '^./go.mod$'); do
 		(cd "$(dirname "$file")" && run -race ./...) || status=1
 	done
@@ -38,8 +33,8 @@ beside() {
 }
 
 status=0
-# A pipeline, unlike a job in the background, ends on Ctrl-C.
-{ { beside >&3; } | with_race; } 3>&1 || status=1
+# Both run at once. A pipeline, unlike a job in the background, ends on Ctrl-C.
+{ run -p $((($(nproc) + 1) / 2)) "${plain[@]}" >&3 | with_race; } 3>&1 || status=1
 
 # The race detector allocates, so tests named Alloc run once more without it.
 mapfile -t counted < <(scripts/sources.sh '*_test.go' | xargs grep -l '^func Test.*Alloc' | xargs dirname | sort -u)
