@@ -16,6 +16,8 @@ probe: Any = importlib.import_module("probe")
 twin: Any = importlib.import_module("twin")
 boxes: list[Any] = []
 caught: Counter[int] = Counter()
+# Python leaves SIGINT ignored if the tests were started as a shell's background job.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def connect() -> tuple[int, TextIO]:
