@@ -66,6 +66,11 @@ func (a *api) forward(f *model.Func) string {
 	return fmt.Sprintf("%s, (const void *[]){%sNULL}, (void *[]){%sNULL}", context, arguments, results)
 }
 
+// Member returns the member of graft_number that holds a type.
+func (*api) Member(t *model.Type) string {
+	return cmp.Or(map[model.Kind]string{model.Int: "integer", model.Float: "real"}[t.Kind], "natural")
+}
+
 // invocation returns the arguments with which a callback is called.
 func (a *api) invocation(t *model.Type) string {
 	list := []string{"c->data"}

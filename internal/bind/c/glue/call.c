@@ -84,6 +84,14 @@ static int fail(const graft_function *f, graft_call *c) {
     }
 }
 
+int graft_c_fail_numbers(uint32_t function, const graft_numbers *n) {
+    graft_call c;
+    graft_fetch_failure(&c, n);
+    int status = fail(&graft_functions[function], &c);
+    graft_end(&c);
+    return status;
+}
+
 /* Go's changes are written over the caller's own memory if they are sure to fit there and need no freeing. */
 static bool in_place(const graft_type *t) { return t->kind == GRAFT_BYTES || (t->kind != GRAFT_MAP && graft_c_flat(t->item)); }
 

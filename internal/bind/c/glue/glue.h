@@ -4,6 +4,7 @@
 
 #include "cutover.h"
 #include "graft.h"
+#include "numbers.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -15,6 +16,8 @@ extern const graft_invoker graft_invokers[];
 int graft_c_try(uint32_t function, const graft_context *context, const void *const *arguments, void *const *results, graft_trial *trial);
 enum { GRAFT_LEFT_TO_LEGACY = -100 }; /* only with a trial */
 #define graft_c_call(...) graft_c_try(__VA_ARGS__, NULL)
+/* Returns the status of a call with numbers that is not done. */
+int graft_c_fail_numbers(uint32_t function, const graft_numbers *n);
 
 typedef struct {
     int (*invoke)(void (*function)(void), const graft_context *context, const void *const *arguments, void *const *results);

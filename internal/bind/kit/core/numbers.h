@@ -28,8 +28,8 @@ static inline bool graft_fits(const graft_type *t, int64_t v) {
     return t->kind == GRAFT_UINT && v >= 0 && (uint64_t)v << unused >> unused == (uint64_t)v;
 }
 
-static inline void graft_enter_numbers(graft_entry enter, const graft_function *f, graft_numbers *n) {
-    n->op = GRAFT_OP_NUMBERS | f->index;
+static inline void graft_enter_numbers(graft_entry enter, uint32_t function, graft_numbers *n) {
+    n->op = GRAFT_OP_NUMBERS | function;
     n->done = false;
     enter((graft_frame *)n);
 }

@@ -33,7 +33,7 @@ static inline __attribute__((always_inline)) bool call(pTHX_ const graft_functio
     if (!plain) return false;
     (void)POPMARK;
     PL_stack_sp = arguments - 1;
-    WHILE_IN_GO(graft_enter_numbers(enter, f, &n));
+    WHILE_IN_GO(graft_enter_numbers(enter, f->index, &n));
     if (GRAFT_RARELY(!n.done)) fail(aTHX_ f, &n, raises);
     dSP;
     for (uint32_t i = 0; i < f->result_count && (i == 0 || GIMME_V != G_SCALAR); i++) XPUSHs(give_number(aTHX_ f->results[i].type, n.values[i]));

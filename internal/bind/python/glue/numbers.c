@@ -39,7 +39,7 @@ PyObject *call_with_numbers(PyObject *self, PyObject *const *given, Py_ssize_t c
     bool plain = enter && !keywords && count == f->parameter_count;
     for (uint32_t i = 0; plain && i < f->parameter_count; i++) plain = take_number(f->parameters[i].type, given[i], &n.values[i]);
     if (!plain) return call_from_python(self, given, count, keywords);
-    WITHOUT_GIL(graft_enter_numbers(enter, f, &n));
+    WITHOUT_GIL(graft_enter_numbers(enter, f->index, &n));
     if (GRAFT_RARELY(!n.done) || f->result_count > 1) return give_results(f, &n);
     if (f->result_count) return give_number(f->results[0].type, n.values[0]);
     Py_INCREF(Py_None);
