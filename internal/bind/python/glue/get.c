@@ -1,9 +1,31 @@
 /* Go's values, read for Python. Each function returns a new reference, or NULL with an exception set. */
 #include "glue.h"
 
+static PyObject *decode(graft_span text) { return PyUnicode_DecodeUTF8(text.data, (Py_ssize_t)text.length, "surrogateescape"); }
+
+/* Keys and names come again in result after result. Handing out the same str spares making it, hashing it and freeing it. The
+ * GIL guards these. */
+static struct remembered {
+    PyObject *object;
+    uint8_t length;
+    char bytes[23];
+} short_texts[256];
+
 PyObject *get_text(graft_call *c) {
     graft_span text = graft_get_bytes(c);
-    return PyUnicode_DecodeUTF8(text.data, (Py_ssize_t)text.length, "surrogateescape");
+    if (text.length < 2 || text.length > sizeof short_texts->bytes) return decode(text);
+    const uint8_t *b = (const uint8_t *)text.data;
+    uint32_t sample = b[0] | b[text.length / 2] << 8 | b[text.length - 1] << 16 | (uint32_t)text.length << 24;
+    struct remembered *r = &short_texts[sample * 0x9e3779b1u >> 24];
+    if (r->length != text.length || memcmp(r->bytes, text.data, text.length)) {
+        PyObject *object = decode(text);
+        if (!object) return NULL;
+        Py_XDECREF(r->object);
+        r->object = object;
+        memcpy(r->bytes, text.data, r->length = (uint8_t)text.length);
+    }
+    Py_INCREF(r->object);
+    return r->object;
 }
 
 PyObject *get_fields(graft_call *c, const graft_field *fields, uint32_t count) {
@@ -41,8 +63,16 @@ static PyObject *class_of(const graft_type *t) {
     return class ? class : PyErr_Format(PyExc_ImportError, "the module of %s has not been imported", t->name);
 }
 
+static PyObject *get_slots(graft_call *c, const graft_type *t, const Py_ssize_t *offsets) {
+    PyObject *value = PyType_GenericAlloc((PyTypeObject *)classes[t->index], 0);
+    for (uint32_t i = 0; value && i < t->field_count; i++)
+        if (!(*slot_of(value, offsets[i]) = get_value(c, t->fields[i].type))) Py_CLEAR(value);
+    return value;
+}
+
 static PyObject *get_struct(graft_call *c, const graft_type *t) {
     if (!t->field_count) graft_get8(c);
+    if (field_offsets[t->index]) return get_slots(c, t, field_offsets[t->index]);
     PyObject *class = class_of(t), *fields = class ? get_fields(c, t->fields, t->field_count) : NULL;
     PyObject *value = fields ? PyObject_CallObject(class, fields) : NULL;
     Py_XDECREF(fields);

@@ -33,6 +33,10 @@ typedef struct {
 
 /* By type: its class, and a tuple of its fields' names. */
 extern PyObject **classes, **field_names;
+/* By struct type: where each field is in an instance of its class, or NULL. The dataclass's own __init__ and its descriptors
+ * would only store and load those slots, at several times the cost. */
+extern Py_ssize_t **field_offsets;
+static inline PyObject **slot_of(PyObject *instance, Py_ssize_t offset) { return (PyObject **)((char *)instance + offset); }
 extern PyObject *support, *handle_class, *iterator_class;
 
 /* Releasing the GIL costs as much as the call into Go, and does nothing while Python has no other thread to take it. The

@@ -2,8 +2,10 @@
 #include "glue.h"
 
 #include <dlfcn.h>
+#include <structmember.h>
 
 PyObject **classes, **field_names;
+Py_ssize_t **field_offsets;
 PyObject *support, *handle_class, *iterator_class;
 
 /* places has room for the parameters, the timeout and the cancellation, in that order. */
@@ -57,6 +59,18 @@ static PyObject *function(PyObject *self, PyObject *arguments) {
     return made;
 }
 
+/* Returns NULL unless the class has a slot for each field. */
+static Py_ssize_t *find_slots(const graft_type *t, PyTypeObject *class) {
+    Py_ssize_t *offsets = PyMem_Calloc(t->field_count + 1, sizeof *offsets);
+    uint32_t found = 0;
+    for (const PyMemberDef *m = PyType_GetSlot(class, Py_tp_members); offsets && m && m->name; m++)
+        for (uint32_t i = 0; i < t->field_count; i++)
+            if (m->type == T_OBJECT_EX && !strcmp(m->name, t->fields[i].name)) offsets[i] = m->offset, found++;
+    if (found == t->field_count) return offsets;
+    PyMem_Free(offsets);
+    return NULL;
+}
+
 static PyObject *register_class(PyObject *self, PyObject *arguments) {
     unsigned index;
     PyObject *class;
@@ -64,8 +78,9 @@ static PyObject *register_class(PyObject *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "IO!", &index, &PyType_Type, &class)) return NULL;
     if (index >= graft_type_count || (graft_types[index].kind == GRAFT_HANDLE && !PyType_IsSubtype((PyTypeObject *)class, (PyTypeObject *)handle_class)))
         return PyErr_Format(PyExc_TypeError, "%R cannot be type %u", class, index);
-    Py_XDECREF(classes[index]);
+    /* What a reload replaces is never freed, since another thread may be in the middle of a value. */
     classes[index] = Py_NewRef(class);
+    if (graft_types[index].kind == GRAFT_STRUCT) field_offsets[index] = find_slots(&graft_types[index], (PyTypeObject *)class);
     Py_RETURN_NONE;
 }
 
@@ -131,7 +146,8 @@ static bool make_classes(void) {
 static bool make_names(void) {
     classes = PyMem_Calloc(graft_type_count, sizeof *classes);
     field_names = PyMem_Calloc(graft_type_count, sizeof *field_names);
-    if (!classes || !field_names) return PyErr_NoMemory();
+    field_offsets = PyMem_Calloc(graft_type_count, sizeof *field_offsets);
+    if (!classes || !field_names || !field_offsets) return PyErr_NoMemory();
     for (const graft_type *t = graft_types; t < graft_types + graft_type_count; t++) {
         if (!(field_names[t->index] = PyTuple_New(t->field_count))) return false;
         for (uint32_t i = 0; i < t->field_count; i++) {

@@ -69,7 +69,7 @@ static bool put_span(calling *g, PyObject *owner, const char *data, Py_ssize_t l
 }
 
 static bool put_text(calling *g, PyObject *value) {
-    if (!PyUnicode_Check(value)) return expected(g, "str", value);
+    if (!PyUnicode_CheckExact(value) && !PyUnicode_Check(value)) return expected(g, "str", value);
     Py_ssize_t length;
     const char *data = PyUnicode_AsUTF8AndSize(value, &length);
     if (data) return put_span(g, value, data, length);
@@ -137,7 +137,32 @@ static bool put_list(calling *g, const graft_type *t, PyObject *value) {
     return done;
 }
 
+static bool put_entry(calling *g, const graft_type *t, PyObject *key, PyObject *item) {
+    return (put_value(g, t->key, key) && put_value(g, t->item, item)) || within_key(g, key);
+}
+
+enum { FEW_ENTRIES = 16 };
+
+/* The entries are taken first, since writing one may run code that changes the dict. */
+static __attribute__((noinline)) bool put_small_dict(calling *g, const graft_type *t, PyObject *dict) {
+    PyObject *keys[FEW_ENTRIES], *items[FEW_ENTRIES];
+    size_t count = 0;
+    bool done = true;
+    for (Py_ssize_t at = 0; count < FEW_ENTRIES && PyDict_Next(dict, &at, &keys[count], &items[count]); count++) {
+        Py_INCREF(keys[count]);
+        Py_INCREF(items[count]);
+    }
+    graft_put_count(&g->call, count);
+    for (size_t i = 0; i < count; i++) {
+        done = done && put_entry(g, t, keys[i], items[i]);
+        Py_DECREF(keys[i]);
+        Py_DECREF(items[i]);
+    }
+    return done;
+}
+
 static bool put_map(calling *g, const graft_type *t, PyObject *value) {
+    if (PyDict_CheckExact(value) && PyDict_Size(value) <= FEW_ENTRIES) return put_small_dict(g, t, value);
     if (!PyDict_Check(value) && !PyObject_HasAttrString(value, "items")) return expected(g, "a dict", value);
     PyObject *items = PyMapping_Items(value);
     if (!items) return false;
@@ -146,7 +171,7 @@ static bool put_map(calling *g, const graft_type *t, PyObject *value) {
     graft_put_count(&g->call, (size_t)count);
     for (Py_ssize_t i = 0; done && i < count; i++) {
         PyObject *pair = PyList_GetItem(items, i), *key = pair ? PyTuple_GetItem(pair, 0) : NULL, *item = key ? PyTuple_GetItem(pair, 1) : NULL;
-        done = item && ((put_value(g, t->key, key) && put_value(g, t->item, item)) || within_key(g, key));
+        done = item && put_entry(g, t, key, item);
     }
     Py_DECREF(items);
     return done;
@@ -169,9 +194,11 @@ static bool put_struct(calling *g, const graft_type *t, PyObject *value) {
     if (g->fit == FIT_USUALLY && !dict && !(classes[t->index] && PyObject_TypeCheck(value, (PyTypeObject *)classes[t->index]))) return expected(g, t->name, value);
     if (!t->field_count) graft_put8(&g->call, 0);
     Py_ssize_t found = 0;
+    const Py_ssize_t *offsets = (PyObject *)Py_TYPE(value) == classes[t->index] ? field_offsets[t->index] : NULL;
     for (uint32_t i = 0; i < t->field_count; i++) {
-        PyObject *name = PyTuple_GetItem(field_names[t->index], i);
-        PyObject *field = dict ? Py_XNewRef(PyDict_GetItemWithError(value, name)) : PyObject_GetAttr(value, name);
+        PyObject *field = offsets ? *slot_of(value, offsets[i]) : NULL, *name = field ? NULL : PyTuple_GetItem(field_names[t->index], i);
+        if (field) Py_INCREF(field);
+        else field = dict ? Py_XNewRef(PyDict_GetItemWithError(value, name)) : PyObject_GetAttr(value, name);
         if (!field && PyErr_Occurred()) return false;
         if (!field && g->fit == FIT_EXACTLY) return graft_problem(&g->call, "it has no '%s'", t->fields[i].name);
         if (!field) graft_put_zero(&g->call, t->fields[i].type);
