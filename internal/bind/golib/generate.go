@@ -117,10 +117,14 @@ func (g *generator) call(f *model.Func) {
 		if p.Changeable {
 			g.line("wanted%d := c.Bool()", i)
 		}
-		if p.Type.Kind == model.Callback {
-			g.line("a%d := get%d(c, t, %[1]d)", i, p.Type.Index)
-		} else {
-			g.line("a%d := get%d(c)", i, p.Type.Index)
+		switch t := p.Type; t.Kind {
+		case model.Callback:
+			g.line("a%d := get%d(c, t, %[1]d)", i, t.Index)
+		case model.Map: // made here, it stays on the stack unless the function keeps it
+			g.line("var a%d %s\nif n, room := rt.MapSize[%s](c); n >= 0 {", i, g.spell(t.Go), g.spell(t.Item.Go))
+			g.line("a%d = make(%s, room)\nrt.FillMap(c, a%[1]d, n, get%[3]d, get%d)\n}", i, g.spell(t.Go), t.Key.Index, t.Item.Index)
+		default:
+			g.line("a%d := get%d(c)", i, t.Index)
 		}
 		if p.Changeable {
 			g.line("before%d := rt.Digest(wanted%[1]d, a%[1]d, put%d)", i, p.Type.Index)

@@ -55,12 +55,17 @@ func (c *Call) PutAny(v any) {
 	switch v := v.(type) {
 	case nil:
 		c.tag(anyNil)
+	case string:
+		c.tag(anyString)
+		c.PutString(v)
 	case []any:
 		c.tag(anyList)
 		PutSlice(c, v, (*Call).PutAny)
 	case map[string]any:
 		c.tag(anyMap)
 		PutMap(c, v, (*Call).PutString, (*Call).PutAny)
+	case bool, int, int64, float64: // spared the search for methods
+		c.putByKind(reflect.ValueOf(v))
 	case json.Number:
 		c.PutAny(number(string(v)))
 	case json.Marshaler, encoding.TextMarshaler:

@@ -3,7 +3,6 @@ package rt
 import (
 	"cmp"
 	"hash/maphash"
-	"maps"
 	"slices"
 	"unsafe"
 )
@@ -72,26 +71,44 @@ func PutSlice[E any](c *Call, s []E, put func(*Call, E)) {
 }
 
 // Map reads a map.
-func Map[K comparable, V any](c *Call, key func(*Call) K, get func(*Call) V) map[K]V {
+func Map[K comparable, V any](c *Call, key func(*Call) K, get func(*Call) V) (m map[K]V) {
+	if n, room := MapSize[V](c); n >= 0 {
+		m = make(map[K]V, room)
+		FillMap(c, m, n, key, get)
+	}
+	return m
+}
+
+// MapSize begins to read a map, for a caller that makes the map itself, perhaps on its stack. n is -1 for nil.
+func MapSize[V any](c *Call) (n, room int) {
 	n, present := c.count()
 	if !present {
-		return nil
+		return -1, 0
 	}
 	c.Enter()
 	var v V
-	m := make(map[K]V, c.room(n, 16+unsafe.Sizeof(v)))
+	return n, c.room(n, 16+unsafe.Sizeof(v))
+}
+
+// FillMap ends what MapSize began, unless the map is nil.
+func FillMap[K comparable, V any](c *Call, m map[K]V, n int, key func(*Call) K, get func(*Call) V) {
 	for range n {
 		k := key(c)
 		m[k] = get(c)
 	}
 	c.Leave()
-	return m
 }
 
 // PutMap writes a map in the order of its keys, so that equal maps are equal messages.
 func PutMap[K cmp.Ordered, V any](c *Call, m map[K]V, key func(*Call, K), put func(*Call, V)) {
 	c.Enter()
-	keys := slices.AppendSeq(make([]K, 0, len(m)), maps.Keys(m))
+	keys := make([]K, 0, 8) // on the stack
+	if len(m) > cap(keys) {
+		keys = make([]K, 0, len(m))
+	}
+	for k := range m {
+		keys = append(keys, k)
+	}
 	slices.Sort(keys)
 	c.put32(uint32(len(keys)))
 	for _, k := range keys {

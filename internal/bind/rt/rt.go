@@ -71,6 +71,9 @@ type Call struct {
 	carried int      // bytes in out's blobs
 	inline  bool     // out may have no blobs
 	made    []uint64 // handles in out, which are released if it is never delivered
+
+	textCount uint8
+	texts     [16]string // that were read last; see Text
 }
 
 // refusal is the panic by which reading or writing gives up.
@@ -165,7 +168,7 @@ func (c *Call) discard() {
 func (c *Call) reset() {
 	clear(c.out.blobs)
 	c.out.data, c.out.blobs, c.made = c.out.data[:0], c.out.blobs[:0], c.made[:0]
-	c.status, c.depth, c.carried, c.inline = statusOK, 0, 0, false
+	c.status, c.depth, c.carried, c.inline, c.textCount = statusOK, 0, 0, false, 0
 }
 
 var calls = sync.Pool{New: func() any { return new(Call) }}

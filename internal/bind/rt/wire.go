@@ -3,6 +3,7 @@ package rt
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"math"
 	"time"
 	"unsafe"
@@ -25,7 +26,8 @@ const (
 	lengthBlob = math.MaxUint32 - 1
 )
 
-func malformed() { refuse(statusBinding, "the host sent a malformed message") }
+// malformed is a plain panic, so that what calls it can be inlined.
+func malformed() { panic(refusal{statusBinding, "the host sent a malformed message"}) }
 
 func (c *Call) take(n uint32) []byte {
 	if uint64(n) > uint64(len(c.in.data)) {
@@ -48,14 +50,16 @@ func (c *Call) End() {
 
 func (c *Call) checkSize() {
 	if len(c.out.data)+c.carried > maxMessage {
-		refuse(statusBinding, "a value from Go is larger than the limit of 1 GiB")
+		panic(refusal{statusBinding, "a value from Go is larger than the limit of 1 GiB"})
 	}
 }
+
+var tooDeep = refusal{statusBinding, fmt.Sprintf("a value is nested more than %d deep, or contains itself", maxDepth)}
 
 // Enter begins a value that holds others.
 func (c *Call) Enter() {
 	if c.depth++; c.depth > maxDepth {
-		refuse(statusBinding, "a value is nested more than %d deep, or contains itself", maxDepth)
+		panic(tooDeep)
 	}
 	c.checkSize()
 }
@@ -139,10 +143,21 @@ func (c *Call) PutBytes(v []byte) {
 	c.checkSize()
 }
 
-// Text reads a string.
+// maxRemembered is the longest string that is kept for another call.
+const maxRemembered = 128
+
+// Text reads a string. Names, keys and settings come again in call after call, so one that equals the string in the same place
+// of an earlier call is not allocated again.
 func (c *Call) Text() string {
 	content, _ := c.view()
-	return string(content)
+	if len(content) == 0 || len(content) > maxRemembered {
+		return string(content)
+	}
+	earlier := &c.texts[c.textCount%uint8(len(c.texts))]
+	if c.textCount++; *earlier != string(content) {
+		*earlier = string(content)
+	}
+	return *earlier
 }
 
 // PutString writes a string.
