@@ -28,5 +28,5 @@ for folder in core event event/modules event/quic os/unix http http/modules http
 	headers+=(-isystem "$source/src/$folder")
 done
 # shellcheck disable=SC2016 # $ORIGIN is the loader's.
-${CC:-cc} -std=gnu11 -O2 -Wall -Wextra -Werror -shared -fPIC "${headers[@]}" -I "$sdk/include" "$here"/*.c \
+${CC:-cc} -std=gnu11 -O2 -Wall -Wextra -Werror -shared -fPIC -fno-plt "${headers[@]}" -I "$sdk/include" "$here"/*.c \
 	-o "$sdk/lib/ngx_http_graft_flags_module.so" -L "$sdk/lib" -lgraft_flags -Wl,-rpath,'$ORIGIN'

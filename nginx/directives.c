@@ -92,6 +92,29 @@ static char *add_variable(ngx_conf_t *cf, ngx_command_t *command, void *data) {
     return NGX_CONF_OK;
 }
 
+static bool is_one_variable(ngx_str_t source, ngx_str_t *name) {
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+    if (!cut(source, "$", name)) return false;
+    bool capture = name->data[0] >= '0' && name->data[0] <= '9';
+    return !capture && strspn((const char *)name->data, letters) == name->len;
+}
+
+static char *compile(ngx_conf_t *cf, ngx_str_t *source, value_t *value) {
+    ngx_str_t name;
+    if (is_one_variable(*source, &name)) return (value->variable = ngx_http_get_variable_index(cf, &name)) == NGX_ERROR ? NGX_CONF_ERROR : NGX_CONF_OK;
+    value->variable = NGX_CONF_UNSET;
+    ngx_http_compile_complex_value_t job = {.cf = cf, .value = source, .complex_value = &value->complex};
+    return ngx_http_compile_complex_value(&job) == NGX_OK ? NGX_CONF_OK : NGX_CONF_ERROR;
+}
+
+static char *set_user(ngx_conf_t *cf, ngx_command_t *command, void *data) {
+    location_conf_t *conf = data;
+    (void)command;
+    if (conf->user) return "is duplicate";
+    if (!(conf->user = ngx_palloc(cf->pool, sizeof *conf->user))) return NGX_CONF_ERROR;
+    return compile(cf, (ngx_str_t *)cf->args->elts + 1, conf->user);
+}
+
 static char *add_attribute(ngx_conf_t *cf, ngx_command_t *command, void *data) {
     location_conf_t *conf = data;
     ngx_str_t *arguments = cf->args->elts;
@@ -103,8 +126,7 @@ static char *add_attribute(ngx_conf_t *cf, ngx_command_t *command, void *data) {
         if (!ngx_strcmp(attribute[i].name.data, arguments[1].data)) return "is duplicate";
     if (!(attribute = ngx_array_push(conf->attributes))) return NGX_CONF_ERROR;
     attribute->name = arguments[1];
-    ngx_http_compile_complex_value_t compile = {.cf = cf, .value = &arguments[2], .complex_value = &attribute->value};
-    return ngx_http_compile_complex_value(&compile) == NGX_OK ? NGX_CONF_OK : NGX_CONF_ERROR;
+    return compile(cf, &arguments[2], &attribute->value);
 }
 
 static void *create_main_conf(ngx_conf_t *cf) {
@@ -134,8 +156,7 @@ static char *merge_location_conf(ngx_conf_t *cf, void *outer, void *inner) {
 static ngx_command_t commands[] = {
     {ngx_string("graft_flags"), NGX_HTTP_MAIN_CONF | NGX_CONF_1MORE, set_client, NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL},
     {ngx_string("graft_flag"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE23, add_variable, NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL},
-    {ngx_string("graft_flags_user"), ANY_LEVEL | NGX_CONF_TAKE1, ngx_http_set_complex_value_slot, NGX_HTTP_LOC_CONF_OFFSET,
-     offsetof(location_conf_t, user), NULL},
+    {ngx_string("graft_flags_user"), ANY_LEVEL | NGX_CONF_TAKE1, set_user, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL},
     {ngx_string("graft_flags_attribute"), ANY_LEVEL | NGX_CONF_TAKE2, add_attribute, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL},
     ngx_null_command,
 };

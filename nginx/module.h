@@ -16,9 +16,10 @@
 /* A flag, and the variables that its decision sets. */
 typedef struct {
     graft_string key;
-    ngx_array_t parts;              /* of graft_string: "enabled", "variable=NAME" and so on */
-    ngx_array_t indexes;            /* of ngx_int_t: the nginx variable of each part */
-    graft_flags_hosts_query *query; /* only in a worker, and NULL if Go could not start there */
+    ngx_array_t parts;   /* of graft_string: "enabled", "variable=NAME" and so on */
+    ngx_array_t indexes; /* of ngx_int_t: the nginx variable of each part */
+    bool prepared;       /* only in a worker, and not if Go could not start there */
+    int64_t query;
 } flag_t;
 
 typedef struct {
@@ -26,14 +27,20 @@ typedef struct {
     ngx_array_t flags;         /* of flag_t * */
 } main_conf_t;
 
+/* Most values are one variable, which is read where it is. nginx would run a script for it twice, and copy it. */
+typedef struct {
+    ngx_int_t variable; /* its index, or NGX_CONF_UNSET */
+    ngx_http_complex_value_t complex;
+} value_t;
+
 typedef struct {
     ngx_str_t name;
-    ngx_http_complex_value_t value;
+    value_t value;
 } attribute_t;
 
 typedef struct {
-    ngx_http_complex_value_t *user; /* NULL for the client's address */
-    ngx_array_t *attributes;        /* of attribute_t, or NULL */
+    value_t *user;           /* NULL for the client's address */
+    ngx_array_t *attributes; /* of attribute_t, or NULL */
 } location_conf_t;
 
 enum { MAX_ATTRIBUTES = 128 };

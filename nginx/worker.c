@@ -4,6 +4,9 @@
 
 enum { GO_TIMER_SLACK_NS = 2000000 };
 
+/* Memory of Go's, through which most requests and answers go. It is empty if Go has had to start in a private sidecar. */
+static ngx_str_t room;
+
 /* The cache manager and loader are also given init_process. */
 static main_conf_t *serving(ngx_cycle_t *cycle) { return ngx_process == NGX_PROCESS_HELPER ? NULL : configured(cycle); }
 
@@ -17,6 +20,13 @@ static int start_go(const graft_flags_client *client) {
     return status;
 }
 
+static void find_room(void) {
+    uint64_t address;
+    int64_t size;
+    if (graft_flags_hosts_room(&address, &size) == GRAFT_OK && !strcmp(graft_flags_graft_mode(), "inprocess"))
+        room = (ngx_str_t){(size_t)size, (u_char *)(uintptr_t)address};
+}
+
 /* A worker that cannot start Go still serves, with its flags' variables empty. */
 ngx_int_t start_worker(ngx_cycle_t *cycle) {
     main_conf_t *conf = serving(cycle);
@@ -26,9 +36,10 @@ ngx_int_t start_worker(ngx_cycle_t *cycle) {
     flag_t **flags = conf->flags.elts;
     for (ngx_uint_t i = 0; i < conf->flags.nelts; i++) {
         graft_flags_string_list parts = {flags[i]->parts.elts, flags[i]->parts.nelts, false};
-        if (graft_flags_hosts_prepare(&conf->client, flags[i]->key, parts, &flags[i]->query) != GRAFT_OK)
-            ngx_log_error(NGX_LOG_ALERT, cycle->log, 0, "graft_flags: %s", graft_flags_error_message());
+        flags[i]->prepared = graft_flags_hosts_prepare(&conf->client, flags[i]->key, parts, &flags[i]->query) == GRAFT_OK;
+        if (!flags[i]->prepared) ngx_log_error(NGX_LOG_ALERT, cycle->log, 0, "graft_flags: %s", graft_flags_error_message());
     }
+    find_room();
     return NGX_OK;
 }
 
@@ -44,40 +55,65 @@ static u_char *put_field(u_char *at, ngx_str_t field) {
     return length ? ngx_cpymem(at, field.data, length) : at;
 }
 
-/* Writes the user and the attributes as Query.Decide takes them. */
-static bool describe_user(ngx_http_request_t *r, graft_string *request) {
+static inline bool evaluate(ngx_http_request_t *r, value_t *value, ngx_str_t *text) {
+    if (value->variable == NGX_CONF_UNSET) return ngx_http_complex_value(r, &value->complex, text) == NGX_OK;
+    ngx_http_variable_value_t *v = ngx_http_get_flushed_variable(r, (ngx_uint_t)value->variable);
+    *text = v && !v->not_found ? (ngx_str_t){v->len, v->data} : (ngx_str_t){0, NULL};
+    return true;
+}
+
+/* Writes the user and the attributes as Decide takes them, in the room if they fit. A value may be another flag's variable, so
+ * the room is not touched until all are known. */
+static bool describe_user(ngx_http_request_t *r, ngx_str_t *request) {
     location_conf_t *conf = ngx_http_get_module_loc_conf(r, ngx_http_graft_flags_module);
     ngx_uint_t count = conf->attributes ? conf->attributes->nelts : 0;
     attribute_t *attributes = count ? conf->attributes->elts : NULL;
     ngx_str_t user = r->connection->addr_text, values[count + 1];
-    if (conf->user && ngx_http_complex_value(r, conf->user, &user) != NGX_OK) return false;
+    if (conf->user && !evaluate(r, conf->user, &user)) return false;
     size_t size = sizeof(uint32_t) + user.len;
     for (ngx_uint_t i = 0; i < count; i++) {
-        if (ngx_http_complex_value(r, &attributes[i].value, &values[i]) != NGX_OK) return false;
+        if (!evaluate(r, &attributes[i].value, &values[i])) return false;
         size += 2 * sizeof(uint32_t) + attributes[i].name.len + values[i].len;
     }
-    u_char *at = ngx_pnalloc(r->pool, size);
+    u_char *at = size <= room.len ? room.data : ngx_pnalloc(r->pool, size);
     if (!at) return false;
-    *request = (graft_string){(const char *)at, size};
+    *request = (ngx_str_t){size, at};
     at = put_field(at, user);
     for (ngx_uint_t i = 0; i < count; i++) at = put_field(put_field(at, attributes[i].name), values[i]);
     return true;
 }
 
+static u_char *keep(ngx_http_request_t *r, const void *answer, size_t length) {
+    u_char *kept = ngx_pnalloc(r->pool, length);
+    return kept ? memcpy(kept, answer, length) : NULL;
+}
+
+/* Returns the answer in the request's pool, or NULL. */
+static u_char *decide(ngx_http_request_t *r, int64_t query, ngx_str_t request) {
+    graft_bytes answer;
+    int64_t length;
+    int status;
+    if (request.data != room.data) {
+        status = graft_flags_hosts_decide(query, (graft_string){(const char *)request.data, request.len}, &answer);
+    } else if ((status = graft_flags_hosts_decide_in_room(query, (int64_t)request.len, &length)) == GRAFT_OK) {
+        if ((size_t)length <= room.len) return keep(r, room.data, (size_t)length);
+        status = graft_flags_hosts_answer(&answer);
+    }
+    if (status != GRAFT_OK) {
+        ngx_log_error(NGX_LOG_ERR, r->connection->log, 0, "graft_flags: %s", graft_flags_error_message());
+        return NULL;
+    }
+    u_char *kept = keep(r, answer.data, answer.length);
+    graft_flags_bytes_free(&answer);
+    return kept;
+}
+
 /* Sets all of a flag's variables, so a request has one decision and one impression. v is among them: they are indexed. */
 ngx_int_t get_variable(ngx_http_request_t *r, ngx_http_variable_value_t *v, uintptr_t data) {
     flag_t *flag = (flag_t *)data;
-    graft_string request;
-    graft_bytes answer;
+    ngx_str_t request;
     (void)v;
-    if (!flag->query || !describe_user(r, &request)) return NGX_ERROR;
-    if (graft_flags_hosts_query_decide(flag->query, request, &answer) != GRAFT_OK) {
-        ngx_log_error(NGX_LOG_ERR, r->connection->log, 0, "graft_flags: %s", graft_flags_error_message());
-        return NGX_ERROR;
-    }
-    u_char *at = ngx_pnalloc(r->pool, answer.length);
-    if (at) ngx_memcpy(at, answer.data, answer.length);
-    graft_flags_bytes_free(&answer);
+    u_char *at = flag->prepared && describe_user(r, &request) ? decide(r, flag->query, request) : NULL;
     if (!at) return NGX_ERROR;
 
     const ngx_int_t *indexes = flag->indexes.elts;

@@ -143,6 +143,30 @@ func TestNginxVariables(t *testing.T) {
 	}
 }
 
+// The sizes lie on both sides of the room that a worker shares with Go.
+func TestNginxValuesOfEveryFormAndSize(t *testing.T) {
+	n, long := newNginx(t), strings.Repeat("y", 5000)
+	n.write("flags.yaml", `flags:
+  inner: {rules: [{name: late, when: {last: z}}]}
+  outer: {variables: {text: short}, rules: [{name: long, when: {big: 1, last: z}, variables: {text: `+long+`}}]}`)
+	n.configure(`graft_flags flags.yaml cache=off; graft_flags_user $arg_user; graft_flag $inner inner; graft_flag $text outer variable=text;`,
+		`location /plain { graft_flags_attribute last $arg_last; return 200 $inner; }
+		location /braces { graft_flags_attribute last ${arg_a}$arg_b; return 200 $inner; }
+		location ~ ^/capture/(.) { graft_flags_attribute last $1; return 200 $inner; }
+		location /large { graft_flags_attribute last z; graft_flags_attribute big $arg_big; graft_flags_user a$arg_user; return 200 $inner$text; }`)
+	n.start()
+	for _, size := range []int{0, 4078, 4079, 4080, 7000} {
+		user := "user=" + strings.Repeat("x", size)
+		n.want("/plain?last=z&"+user, "1")
+		n.want("/plain?"+user, "0")
+		n.want("/large?big=1&"+user, "1"+long)
+		n.want("/large?big=0&"+user, "1short")
+	}
+	n.want("/braces?b=z", "1")
+	n.want("/capture/z", "1")
+	n.want("/capture/a", "0")
+}
+
 func TestNginxChecksItsInput(t *testing.T) {
 	const good = "graft_flags flags.yaml cache=off;"
 	n, s := newNginx(t), serve(t, "flags: {a: on}")

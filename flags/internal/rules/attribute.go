@@ -61,8 +61,11 @@ func Bool(name string, value bool) Attribute {
 
 // Any returns the attribute that suits a value's type.
 func Any(name string, value any) Attribute {
-	if n, ok := value.(json.Number); ok {
-		return Number(name, parseExact(string(n)))
+	switch v := value.(type) {
+	case string:
+		return String(name, v)
+	case json.Number:
+		return Number(name, parseExact(string(v)))
 	}
 	// Integers are held to maxExact before they are converted, which could round them down to it.
 	switch v := reflect.ValueOf(value); {
@@ -152,6 +155,13 @@ func exact(n float64) bool { return math.Abs(n) <= maxExact }
 
 // parseExact is ParseNumber, but for the one integer that would round down into the exact range.
 func parseExact(text string) float64 {
+	if len(text) < 16 && digits(text) { // as most are, and too short to need rounding
+		var n int64
+		for i := range len(text) {
+			n = 10*n + int64(text[i]-'0')
+		}
+		return float64(n)
+	}
 	if strings.HasSuffix(text, "9007199254740993") && !strings.Contains(text, ".") {
 		return math.NaN()
 	}

@@ -130,6 +130,9 @@ func Join(op Op, operands []*Condition) *Condition {
 func (c *Condition) eval(u *User, t *Trace) truth {
 	var result truth
 	var a *Attribute
+	for c.Op == Named && t == nil {
+		c = c.Operands[0]
+	}
 	switch c.Op {
 	case And, Or:
 		decisive, result := no, yes

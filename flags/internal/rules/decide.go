@@ -66,7 +66,15 @@ func (r *Rule) Run(u *User, t *Trace) Outcome {
 	return r.allot(u, t)
 }
 
-func holdOut(holdouts []*Rule, u *User, t *Trace) Outcome {
+// holdOut is small enough to be inlined, since most lists are empty.
+func holdOut(holdouts []*Rule, u *User, t *Trace) (o Outcome) {
+	if len(holdouts) > 0 {
+		o = firstHoldout(holdouts, u, t)
+	}
+	return
+}
+
+func firstHoldout(holdouts []*Rule, u *User, t *Trace) Outcome {
 	for _, r := range holdouts {
 		if r.admits(u, t) {
 			if outcome := r.allot(u, t); outcome.Rule != nil {
@@ -124,7 +132,10 @@ func (r *Rule) allot(u *User, t *Trace) Outcome {
 			break
 		}
 	}
-	if t.allotted(r, u, bucket, v); v == nil {
+	if t != nil {
+		t.allotted(r, u, bucket, v)
+	}
+	if v == nil {
 		return Outcome{}
 	}
 	return Outcome{Rule: r, Variation: v}

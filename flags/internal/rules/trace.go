@@ -22,6 +22,9 @@ func (t *Trace) say(r *Rule, step string) {
 	}
 }
 
+// add is kept out of line, so that say is not.
+//
+//go:noinline
 func (t *Trace) add(r *Rule, step string) {
 	if r != nil {
 		step = r.String() + ": " + step
@@ -68,9 +71,6 @@ func (t *Trace) grouped(r *Rule, bucket int, own bool) {
 }
 
 func (t *Trace) allotted(r *Rule, u *User, bucket int, v *Variation) {
-	if t == nil {
-		return
-	}
 	if v != nil && !r.Splits() {
 		t.add(r, fmt.Sprintf("gives variation %q", v.Key))
 		return

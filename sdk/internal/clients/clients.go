@@ -56,9 +56,6 @@ func init() { table.Store(&map[Config]*Entry{}) }
 
 // Find returns a configuration's entry, and starts to open it if it is new.
 func Find(c Config) (*Entry, error) {
-	if e := newest.Load(); e != nil && e.config == c {
-		return e, nil
-	}
 	if e := (*table.Load())[c]; e != nil {
 		return e, nil
 	}
@@ -85,6 +82,9 @@ func Find(c Config) (*Entry, error) {
 
 // Get is Find and then [Entry.Client].
 func Get(c Config) (*flags.Client, error) {
+	if e := newest.Load(); e != nil && e.config == c {
+		return e.Client()
+	}
 	e, err := Find(c)
 	if err != nil {
 		return nil, err
@@ -179,21 +179,23 @@ func (c Config) Flags() flags.Config {
 // User converts a host's values, appending to room.
 func (c Config) User(id string, attributes map[string]any, room []flags.Attribute) flags.User {
 	for name, value := range attributes {
-		room = append(room, c.attribute(name, value))
+		if c.Untyped {
+			room = append(room, untyped(name, value))
+		} else {
+			room = append(room, flags.Any(name, value))
+		}
 	}
 	return flags.User{ID: id, Attributes: room}
 }
 
-func (c Config) attribute(name string, value any) flags.Attribute {
-	if c.Untyped {
-		switch v := value.(type) {
-		case string:
-			return flags.Text(name, v)
-		case int:
-			return flags.Text(name, strconv.Itoa(v))
-		case float64:
-			return flags.Text(name, strconv.FormatFloat(v, 'f', -1, 64))
-		}
+func untyped(name string, value any) flags.Attribute {
+	switch v := value.(type) {
+	case string:
+		return flags.Text(name, v)
+	case int:
+		return flags.Text(name, strconv.Itoa(v))
+	case float64:
+		return flags.Text(name, strconv.FormatFloat(v, 'f', -1, 64))
 	}
 	return flags.Any(name, value)
 }

@@ -2,9 +2,8 @@ package graftflags
 
 import (
 	"encoding/json"
-	"hash/maphash"
-	"slices"
 	"sync/atomic"
+	"unsafe"
 
 	"graft/flags"
 )
@@ -17,22 +16,30 @@ type converted struct {
 
 // recent spares most decisions the building of a map. An entry is used only for exactly the variables that it was made
 // from, so a new datafile needs no clearing, and a collision costs only the building.
-var (
-	recent [1024]atomic.Pointer[converted]
-	seed   = maphash.MakeSeed()
-)
+var recent [1024]atomic.Pointer[converted]
+
+func (c *converted) isOf(d *flags.Decision) bool {
+	rest := c.from
+	for v := range d.Variables() {
+		if len(rest) == 0 || rest[0] != v {
+			return false
+		}
+		rest = rest[1:]
+	}
+	return len(rest) == 0
+}
 
 func decision(d flags.Decision) Decision {
-	variables, hash := make([]flags.Variable, 0, 8), uint64(0)
-	for v := range d.Variables() {
-		variables, hash = append(variables, v), 31*hash+uint64(len(v.Name))+maphash.String(seed, v.Text)
+	var hash uint64
+	for v := range d.Variables() { // within a datafile, where a text lies tells it from others
+		hash = (hash + uint64(len(v.Name)) + uint64(uintptr(unsafe.Pointer(unsafe.StringData(v.Text))))) * 0x9e3779b97f4a7c15
 	}
-	slot := &recent[hash%uint64(len(recent))]
+	slot := &recent[hash>>32%uint64(len(recent))]
 	c := slot.Load()
-	if c == nil || !slices.Equal(c.from, variables) {
-		c = &converted{make([]flags.Variable, len(variables)), make(map[string]any, len(variables))}
-		for i, v := range variables {
-			c.from[i], c.values[v.Name] = v, value(v)
+	if c == nil || !c.isOf(&d) {
+		c = &converted{values: map[string]any{}}
+		for v := range d.Variables() {
+			c.from, c.values[v.Name] = append(c.from, v), value(v)
 		}
 		slot.Store(c)
 	}

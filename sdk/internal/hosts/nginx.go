@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"runtime"
 	"strings"
+	"unsafe"
 
 	"graft/flags"
 	"graft/sdk/internal/clients"
@@ -16,49 +17,80 @@ import (
 // variablePrefix starts a part that names a variable. The other parts are enabled, variation, rule and reason.
 const variablePrefix = "variable="
 
-// Query is a flag and the parts of its decision that nginx wants. It is for one thread.
-type Query struct {
-	entry      *clients.Entry
-	flag       string
-	parts      []string
-	attributes []flags.Attribute
-	answer     []byte
+// query is a flag and the parts of its decision that nginx wants.
+type query struct {
+	entry *clients.Entry
+	flag  string
+	parts []part
 }
 
-// Prepare returns a query, which works from when the client has a datafile.
-func Prepare(c graftflags.Client, flag string, parts []string) (*Query, error) {
+// part is the name of one of a decision's own parts, or else that of a variable.
+type part struct{ own, variable string }
+
+// A worker has one thread, which alone uses these.
+var (
+	queries    []query
+	attributes []flags.Attribute
+	answer     []byte
+	room       [4096]byte // static, so the host may keep its address
+)
+
+// Prepare returns the number of a query, which works from when the client has a datafile.
+func Prepare(c graftflags.Client, flag string, parts []string) (int, error) {
 	// One for the worker's thread and one for polling. With one in all, a decision would queue behind the parsing of a
 	// datafile; with one a core, each worker would have threads for the whole machine.
 	runtime.GOMAXPROCS(2)
 	entry, err := clients.Find(clients.Config(c))
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	return &Query{entry: entry, flag: flag, parts: parts}, nil
+	q := query{entry: entry, flag: flag}
+	for _, name := range parts {
+		if variable, ok := strings.CutPrefix(name, variablePrefix); ok {
+			q.parts = append(q.parts, part{variable: variable})
+		} else {
+			q.parts = append(q.parts, part{own: name})
+		}
+	}
+	queries = append(queries, q)
+	return len(queries) - 1, nil
 }
 
 // Decide takes the user's ID and then each attribute's name and value, and returns the parts. Each of these is a
-// 32-bit length in the machine's order and then its bytes, so that a request costs Go one allocation. With no datafile
-// the flag is off, for the reason "no-datafile".
-func (q *Query) Decide(request string) []byte {
-	d := flags.Decision{Reason: "no-datafile"}
+// 32-bit length in the machine's order and then its bytes. With no datafile the flag is off, for the reason "no-datafile".
+func Decide(query int, request string) []byte {
+	q, d := &queries[query], flags.Decision{Reason: "no-datafile"}
 	if client, err := q.entry.Client(); err == nil {
 		user := next(&request)
-		for q.attributes = q.attributes[:0]; len(request) > 0; {
+		for attributes = attributes[:0]; len(request) > 0; {
 			name := next(&request)
 			if value := next(&request); value != "" {
-				q.attributes = append(q.attributes, flags.Text(name, value))
+				attributes = append(attributes, flags.Text(name, value))
 			}
 		}
-		d = client.Decide(q.flag, flags.User{ID: user, Attributes: q.attributes})
+		d = client.Decide(q.flag, flags.User{ID: user, Attributes: attributes})
 	}
-	q.answer = q.answer[:0]
-	for _, name := range q.parts {
-		text := part(&d, name)
-		q.answer = append(binary.NativeEndian.AppendUint32(q.answer, uint32(len(text))), text...)
+	answer = answer[:0]
+	for i := range q.parts {
+		text := q.parts[i].of(&d)
+		answer = append(binary.NativeEndian.AppendUint32(answer, uint32(len(text))), text...)
 	}
-	return q.answer
+	return answer
 }
+
+// Room returns the memory of DecideInRoom, which only a host in this process can reach.
+func Room() (address uint64, size int) { return uint64(uintptr(unsafe.Pointer(&room))), len(room) }
+
+// DecideInRoom is Decide with no message and no allocation, for a request in the room. The answer takes its place, and its
+// length is returned. One that is longer than the room has to be fetched with Answer.
+func DecideInRoom(query, length int) int {
+	request := room[:length] // a decision keeps no part of its user
+	copy(room[:], Decide(query, unsafe.String(unsafe.SliceData(request), length)))
+	return len(answer)
+}
+
+// Answer returns the latest answer again.
+func Answer() []byte { return answer }
 
 func next(fields *string) (field string) {
 	length, rest := binary.NativeEndian.Uint32([]byte((*fields)[:4])), (*fields)[4:]
@@ -66,10 +98,10 @@ func next(fields *string) (field string) {
 	return field
 }
 
-// part gives booleans as 1 and 0, which is what nginx's `if` understands.
-func part(d *flags.Decision, name string) string {
+// of gives booleans as 1 and 0, which is what nginx's `if` understands.
+func (p *part) of(d *flags.Decision) string {
 	on := d.Enabled
-	switch name {
+	switch p.own {
 	case "enabled":
 	case "variation":
 		return d.Variation
@@ -78,7 +110,7 @@ func part(d *flags.Decision, name string) string {
 	case "reason":
 		return string(d.Reason)
 	default:
-		v := d.Variable(strings.TrimPrefix(name, variablePrefix))
+		v := d.Variable(p.variable)
 		if v.Type == "" {
 			return ""
 		} else if v.Type != "boolean" {
