@@ -5,8 +5,8 @@
 // Every decision is on one flag of an Optimizely datafile, with two audience conditions, a split and two variables.
 //
 //   - Python: graft's decide and Optimizely's take turns on the same users, and must agree.
-//   - nginx: one worker has a core, and wrk another. An nginx with no module and a fixed `return` takes turns with one that
-//     returns the flag's variable. The ratio counts only if nginx kept its core busy.
+//   - nginx: one worker has a core, and its load another. An nginx with no module and a fixed `return` takes turns with one
+//     that returns the flag's variable. Each request is a new user's. The ratio counts only if nginx kept its core busy.
 //   - ab then sends the latter a million requests on 500 connections, while the worker's memory is watched.
 //
 // Ratios are taken within a round, and reported as the median and range. The exit status is 1 when a target is missed.
@@ -23,6 +23,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -35,8 +36,11 @@ const (
 
 var (
 	sdk    = flag.String("sdk", "bin/sdk", "`folder` that `make nginx` filled")
-	rounds = flag.Int("rounds", 13, "turns of a second that each nginx takes")
+	rounds = flag.Int("rounds", 15, "rounds of a second, which the two nginx share")
+	works  = flag.String("work", "python,nginx,ab", "`names` of the works to run, with commas")
 )
+
+func wanted(work string) bool { return slices.Contains(strings.Split(*works, ","), work) }
 
 func main() {
 	if flag.Parse(); flag.NArg() > 0 || *rounds < 1 {
@@ -53,6 +57,9 @@ func main() {
 }
 
 func measurePython(ctx context.Context) error {
+	if !wanted("python") {
+		return nil
+	}
 	text, err := output(ctx, "env", "PYTHONPATH="+filepath.Join(*sdk, "python"), "python3", "bench/flags/testdata/decide.py", datafile)
 	if err != nil {
 		return err

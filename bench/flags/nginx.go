@@ -25,21 +25,20 @@ import (
 const (
 	// The user meets both conditions and is inside the split, so the answer is not the variable's default.
 	query, answer = "/?user=ann&country=NO&age=33", "hei"
+	usualAnswer   = "hello world"
 
-	leastBusy   = 0.9 // of nginx's core, for nginx to be the bottleneck
-	mostGrowth  = 2.0 // MiB, which is two bytes a request
-	abRequests  = 1_000_000
-	ticksSecond = 100 // USER_HZ
+	mostGrowth = 2.0 // MiB, which is two bytes a request
+	abRequests = 1_000_000
 )
 
 type server struct {
-	url    string
-	master *exec.Cmd
-	worker string // its folder in /proc
+	addr, url string
+	master    *exec.Cmd
+	worker    string // its folder in /proc
 }
 
 // startNginx takes directives for the main and the http block, and what to return.
-func startNginx(ctx context.Context, folder, core, inMain, inHTTP, body string) (*server, error) {
+func startNginx(ctx context.Context, folder string, core int, inMain, inHTTP, body string) (*server, error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -52,13 +51,13 @@ func startNginx(ctx context.Context, folder, core, inMain, inHTTP, body string) 
 	conf := fmt.Sprintf(`%s daemon off; pid nginx.pid; error_log stderr warn; worker_processes 1; events { worker_connections 1000; }
 		http {
 			access_log off; client_body_temp_path temp; fastcgi_temp_path temp; proxy_temp_path temp; scgi_temp_path temp; uwsgi_temp_path temp;
-			%s
+			keepalive_requests 1000000; %s
 			server { listen %s backlog=1024; return 200 %s; }
 		}`, inMain, inHTTP, addr, body)
 	if err := errors.Join(os.Mkdir(folder, 0o755), os.WriteFile(filepath.Join(folder, "nginx.conf"), []byte(conf), 0o644)); err != nil {
 		return nil, err
 	}
-	s := &server{url: "http://" + addr + query, master: exec.Command("taskset", "-c", core, "nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr")}
+	s := &server{addr: addr, url: "http://" + addr + query, master: exec.Command("taskset", "-c", strconv.Itoa(core), "nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr")}
 	s.master.Stderr, s.master.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	if err := s.master.Start(); err != nil {
 		return nil, err
@@ -101,10 +100,14 @@ func number(text, pattern string) float64 {
 	return -1
 }
 
-// cpuSeconds covers all of the worker's threads.
-func (s *server) cpuSeconds() float64 {
-	stat, _ := os.ReadFile(s.worker + "/stat")
-	return (number(string(stat), `\) (?:\S+ ){11}(\d+)`) + number(string(stat), `\) (?:\S+ ){12}(\d+)`)) / ticksSecond
+// cpuTime covers all of the worker's threads.
+func (s *server) cpuTime() (sum time.Duration) {
+	threads, _ := filepath.Glob(s.worker + "/task/*/schedstat")
+	for _, path := range threads {
+		stat, _ := os.ReadFile(path)
+		sum += time.Duration(number(string(stat), `^(\d+)`))
+	}
+	return sum
 }
 
 func (s *server) residentMiB() float64 {
@@ -112,34 +115,23 @@ func (s *server) residentMiB() float64 {
 	return number(string(status), `VmRSS:\s+(\d+)`) / 1024
 }
 
-// turn returns the requests a second, and the share of its core that the worker used.
-func (s *server) turn(ctx context.Context, core string) (rate, busy float64, err error) {
-	before := s.cpuSeconds()
-	text, err := output(ctx, "taskset", "-c", core, "wrk", "-t1", "-c128", "-d1s", s.url)
-	if err != nil {
-		return 0, 0, err
-	}
-	rate = number(text, `Requests/sec:\s+([\d.]+)`)
-	if rate <= 0 || strings.Contains(text, "Non-2xx") || strings.Contains(text, "Socket errors") {
-		return 0, 0, fmt.Errorf("wrk saw failures:\n%s", text)
-	}
-	return rate, (s.cpuSeconds() - before) / (number(text, `(\d+) requests in`) / rate), s.check()
-}
-
-func twoCores() (cores []string, err error) {
+func twoCores() (cores []int, err error) {
 	var allowed unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil || allowed.Count() < 2 {
 		return nil, errors.Join(err, errors.New("nginx and its load need a core each"))
 	}
 	for i := 0; len(cores) < 2; i++ {
 		if allowed.IsSet(i) {
-			cores = append(cores, strconv.Itoa(i))
+			cores = append(cores, i)
 		}
 	}
 	return cores, nil
 }
 
 func measureNginx(ctx context.Context) error {
+	if !wanted("nginx") && !wanted("ab") {
+		return nil
+	}
 	cores, err := twoCores()
 	if err != nil {
 		return err
@@ -166,40 +158,22 @@ func measureNginx(ctx context.Context) error {
 		return err
 	}
 	defer flagged.stop()
-	return errors.Join(compare(ctx, [2]*server{fixed, flagged}, cores[1]), endure(ctx, flagged, cores[1]))
-}
-
-// compare takes the fixed server and then the one with the module.
-func compare(ctx context.Context, servers [2]*server, core string) error {
-	var rates, busy [2][]float64
-	var ratios []float64
-	for round := range *rounds {
-		for turn := range servers {
-			i := (round + turn) % len(servers)
-			rate, share, err := servers[i].turn(ctx, core)
-			if err != nil {
-				return err
-			}
-			rates[i], busy[i] = append(rates[i], rate), append(busy[i], share)
-		}
-		ratios = append(ratios, rates[1][round]/rates[0][round])
+	if wanted("nginx") {
+		err = compare(ctx, [2]*server{fixed, flagged}, cores[1])
 	}
-	fmt.Printf("nginx: %.0f requests/s with the module at %.0f%% of its core, and %.0f with a fixed return at %.0f%%\n",
-		median(rates[1]), 100*median(busy[1]), median(rates[0]), 100*median(busy[0]))
-	err := judge("nginx, against a fixed return", ratios, leastNginx)
-	if min(median(busy[0]), median(busy[1])) < leastBusy {
-		return errors.Join(err, errors.New("nginx was not the bottleneck, so its ratio shows nothing"))
+	if wanted("ab") {
+		err = errors.Join(err, endure(ctx, flagged, cores[1]))
 	}
 	return err
 }
 
 // endure compares the worker's peak memory in the run's last third with that in its first.
-func endure(ctx context.Context, s *server, core string) error {
+func endure(ctx context.Context, s *server, core int) error {
 	var text string
 	ended := make(chan error)
 	go func() {
 		var err error
-		text, err = output(ctx, "taskset", "-c", core, "ab", "-q", "-k", "-c", "500", "-n", strconv.Itoa(abRequests), s.url)
+		text, err = output(ctx, "taskset", "-c", strconv.Itoa(core), "ab", "-q", "-k", "-c", "500", "-n", strconv.Itoa(abRequests), s.url)
 		ended <- err
 	}()
 	var memory []float64

@@ -12,8 +12,8 @@ import graft_flags
 from optimizely import optimizely
 from optimizely.decision.optimizely_decide_option import OptimizelyDecideOption
 
-ROUNDS = 25
-REPEATS = 20  # of graft's pass over the users, so that the turns are about as long
+ROUNDS = 15
+TURNS = 20  # in a round: of all the users for graft, and of a share for Optimizely
 
 users = [
     (f"user-{n}", {"country": "SE" if n % 4 == 0 else "NO", "age": 15 + n % 50})
@@ -32,27 +32,22 @@ for user, attributes in users:
         sys.exit(f"the SDKs disagree on {user}")
 
 
-def time_graft() -> float:
-    start = time.perf_counter()
-    for _ in range(REPEATS):
+def time_round() -> dict[str, float]:
+    own = other = 0.0
+    for turn in range(TURNS):
+        share = users[turn * len(users) // TURNS : (turn + 1) * len(users) // TURNS]
+        start = time.perf_counter()
         for user, attributes in users:
             ours.decide("greeting", user, attributes)
-    return (time.perf_counter() - start) * 1e6 / len(users) / REPEATS
+        middle = time.perf_counter()
+        for user, attributes in share:
+            theirs.create_user_context(user, attributes).decide("greeting")
+        own, other = own + middle - start, other + time.perf_counter() - middle
+    return {
+        "graft": own * 1e6 / len(users) / TURNS,
+        "optimizely": other * 1e6 / len(users),
+    }
 
 
-def time_optimizely() -> float:
-    start = time.perf_counter()
-    for user, attributes in users:
-        theirs.create_user_context(user, attributes).decide("greeting")
-    return (time.perf_counter() - start) * 1e6 / len(users)
-
-
-print(
-    json.dumps(
-        [
-            {"graft": time_graft(), "optimizely": time_optimizely()}
-            for _ in range(ROUNDS)
-        ]
-    )
-)
+print(json.dumps([time_round() for _ in range(ROUNDS)]))
 theirs.close()

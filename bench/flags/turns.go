@@ -1,0 +1,168 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"runtime"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The speed of a shared machine wanders by more than is being measured, so the servers take short turns. The load is made
+// here, since wrk costs more for each request than nginx does.
+const (
+	turn        = 20 * time.Millisecond
+	roundTurns  = 25 // of each server
+	connections = 128
+	leastBusy   = 0.9 // of nginx's core, for nginx to be the bottleneck
+)
+
+// load is the connections to one server. Each has one request in flight during a turn.
+type load struct {
+	*server
+	poller int
+	files  []*os.File
+	users  *rand.Rand
+}
+
+func newLoad(s *server) (l *load, err error) {
+	l = &load{server: s, users: rand.New(rand.NewPCG(1, 2))}
+	l.poller, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	for len(l.files) < connections && err == nil {
+		err = l.connect()
+	}
+	return l, err
+}
+
+func (l *load) connect() error {
+	c, err := net.Dial("tcp", l.addr)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	socket := -1
+	raw, _ := c.(*net.TCPConn).SyscallConn()
+	if failure := raw.Control(func(own uintptr) { socket, err = unix.FcntlInt(own, unix.F_DUPFD_CLOEXEC, 0) }); cmp.Or(failure, err) != nil {
+		return cmp.Or(failure, err)
+	}
+	_ = unix.SetNonblock(socket, false) // which keeps it out of Go's poller
+	l.files = append(l.files, os.NewFile(uintptr(socket), ""))
+	return unix.EpollCtl(l.poller, unix.EPOLL_CTL_ADD, socket, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET, Fd: int32(socket)})
+}
+
+func (l *load) close() {
+	for _, f := range l.files {
+		f.Close()
+	}
+	unix.Close(l.poller)
+}
+
+// transfer is read or write, unknown to Go's scheduler.
+func transfer(call, socket uintptr, data []byte) ([]byte, error) {
+	n, _, errno := unix.RawSyscall(call, socket, uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)))
+	if errno != 0 {
+		return nil, errno
+	}
+	return data[:n], nil
+}
+
+// ask sends a new user, who is of age three times in four, and Norwegian as often.
+func (l *load) ask(socket uintptr, room []byte) error {
+	n := l.users.Uint64()
+	_, err := transfer(unix.SYS_WRITE, socket, fmt.Appendf(room[:0], "GET /?user=user-%d&country=%s&age=%d HTTP/1.1\r\nHost: localhost\r\n\r\n",
+		uint32(n), [...]string{"NO", "NO", "NO", "SE"}[n>>32%4], 2+n>>34%64))
+	return err
+}
+
+// takeTurn returns the number of answers, once the last has come.
+func (l *load) takeTurn() (answers int, err error) {
+	room, events, end := make([]byte, 1024), make([]unix.EpollEvent, connections), time.Now().Add(turn)
+	for _, f := range l.files {
+		err = cmp.Or(err, l.ask(f.Fd(), room))
+	}
+	for waiting := len(l.files); waiting > 0 && err == nil; {
+		n, failure := unix.EpollWait(l.poller, events, 10_000)
+		if errors.Is(failure, unix.EINTR) {
+			continue
+		} else if n <= 0 {
+			return 0, errors.Join(failure, errors.New("nginx has stopped answering"))
+		}
+		more := time.Now().Before(end)
+		for _, event := range events[:n] {
+			reply, failure := transfer(unix.SYS_READ, uintptr(event.Fd), room)
+			if !bytes.HasPrefix(reply, []byte("HTTP/1.1 200")) || !bytes.HasSuffix(reply, []byte(answer)) && !bytes.HasSuffix(reply, []byte(usualAnswer)) {
+				return 0, errors.Join(failure, fmt.Errorf("nginx answered %q", reply))
+			}
+			if answers++; more {
+				err = cmp.Or(err, l.ask(uintptr(event.Fd), room))
+			} else {
+				waiting--
+			}
+		}
+	}
+	return answers, err
+}
+
+// round returns the requests a second of each server, and the share of its core that it used. All of a server's CPU counts,
+// even what it uses outside its turns.
+func round(loads [2]*load) (rates, busy [2]float64, err error) {
+	var ran [2]time.Duration
+	before := [2]time.Duration{loads[0].cpuTime(), loads[1].cpuTime()}
+	for n := 0; n < 2*roundTurns && err == nil; n++ {
+		var answers int
+		i, began := n%2, time.Now()
+		answers, err = loads[i].takeTurn()
+		rates[i], ran[i] = rates[i]+float64(answers), ran[i]+time.Since(began)
+	}
+	for i, l := range loads {
+		rates[i], busy[i] = rates[i]/ran[i].Seconds(), float64(l.cpuTime()-before[i])/float64(ran[i])
+	}
+	return rates, busy, err
+}
+
+// compare takes the fixed server and then the one with the module.
+func compare(ctx context.Context, servers [2]*server, core int) (err error) {
+	runtime.LockOSThread() // for good, since it is moved to one core
+	var only unix.CPUSet
+	only.Set(core)
+	if err := unix.SchedSetaffinity(0, &only); err != nil {
+		return err
+	}
+	var loads [2]*load
+	for i, s := range servers {
+		loads[i], err = newLoad(s)
+		defer loads[i].close()
+		if err != nil {
+			return err
+		}
+	}
+	var rates, busy [2][]float64
+	var ratios, costs []float64
+	for range *rounds {
+		rate, share, err := round(loads)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		for i := range servers {
+			rates[i], busy[i] = append(rates[i], rate[i]), append(busy[i], share[i])
+		}
+		ratios, costs = append(ratios, rate[1]/rate[0]), append(costs, 1e9*(share[1]/rate[1]-share[0]/rate[0]))
+	}
+	fmt.Printf("nginx: %.0f requests/s with the module at %.0f%% of its core, and %.0f with a fixed return at %.0f%%; %.0f ns more CPU a request\n",
+		median(rates[1]), 100*median(busy[1]), median(rates[0]), 100*median(busy[0]), median(costs))
+	err = judge("nginx, against a fixed return", ratios, leastNginx)
+	if min(median(busy[0]), median(busy[1])) < leastBusy {
+		return errors.Join(err, errors.New("nginx was not the bottleneck, so its ratio shows nothing"))
+	}
+	return err
+}
