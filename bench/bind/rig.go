@@ -83,14 +83,24 @@ type worker struct {
 }
 
 func (r *rig) start(c contender) (*worker, error) {
-	w := &worker{contender: c, command: r.command(c)}
+	var pid, goPid int
+	w, err := r.launch(c, nil, &pid, &goPid)
+	if err == nil {
+		w.pid, w.goPid = pid, goPid
+	}
+	return w, err
+}
+
+// launch returns once the contender has printed its first line, which is read into greeting.
+func (r *rig) launch(c contender, arguments []string, greeting ...any) (*worker, error) {
+	w := &worker{contender: c, command: r.command(c, arguments...)}
 	orders, err1 := w.command.StdinPipe()
 	reports, err2 := w.command.StdoutPipe()
 	if err := cmp.Or(err1, err2, w.command.Start()); err != nil {
 		return nil, err
 	}
 	w.orders, w.reports = orders, bufio.NewReader(reports)
-	if _, err := fmt.Fscanln(w.reports, &w.pid, &w.goPid); err != nil {
+	if _, err := fmt.Fscanln(w.reports, greeting...); err != nil {
 		w.stop()
 		return nil, fmt.Errorf("%s did not start: %w", c.name, err)
 	}

@@ -62,40 +62,6 @@ func (r *rig) calls() error {
 	return nil
 }
 
-func (r *rig) crowds() error {
-	type figures struct{ rate, p95, failed series }
-	sides := []contender{{"sidecar", "crowd.pl", "graft", "sidecar"}, {"kept sockets", "crowd.pl", "unix", ""}}
-	sizes, results := []int{100, 500, 1000}, map[int]*[2]figures{}
-	table("Many Perl workers calling MD5 at once", "Workers", "Contender", "Calls a second", "p95", "Failed")
-	for _, size := range sizes {
-		results[size] = new([2]figures)
-		for turn := range 6 {
-			side := (turn + turn/2) % 2
-			var rate, p95, failed float64
-			output, err := r.command(sides[side], fmt.Sprint(size), "1").Output()
-			if err == nil {
-				_, err = fmt.Sscan(string(output), &rate, &p95, &failed)
-			}
-			if err != nil {
-				return fmt.Errorf("%s with %d workers: %w", sides[side].name, size, err)
-			}
-			f := &results[size][side]
-			f.rate, f.p95, f.failed = append(f.rate, rate), append(f.p95, p95), append(f.failed, failed)
-		}
-		for side, f := range results[size] {
-			row(fmt.Sprint(size), sides[side].name, fmt.Sprintf("%.0f", f.rate.median()), duration(f.p95.median()), fmt.Sprint(f.failed.at(1)))
-		}
-	}
-	targets()
-	for _, size := range sizes {
-		ours, theirs := results[size][0], results[size][1]
-		r.target(fmt.Sprint(size, " workers: kept sockets' throughput, as a multiple of the sidecar's"), 1, theirs.rate.over(ours.rate))
-		r.target(fmt.Sprint(size, " workers: p95, as a multiple of kept sockets'"), 1, ours.p95.over(theirs.p95))
-		r.target(fmt.Sprint(size, " workers: failed calls"), 0, series{ours.failed.at(1)})
-	}
-	return nil
-}
-
 // rest measures what many calls leave behind: memory, and a sidecar with nothing to do.
 func (r *rig) rest() error {
 	fmt.Println("\n### After ten million calls of MD5")
