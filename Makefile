@@ -6,6 +6,7 @@ FUZZTIME ?= 30s
 BENCH ?=
 
 .PHONY: build sdk nginx test lint cross unit demo bench fuzz clean
+.PHONY: dist release-report
 
 # The steps of `make test` start servers and assert timings, so they take turns.
 .NOTPARALLEL:
@@ -38,6 +39,7 @@ cross:
 unit:
 	@scripts/need.sh cc c++ curl jq pkg-config python-headers musl mypy nginx starlet server-starter gunicorn httpbin nats-server promtool \
 		memcached memcached-fast redis-server kafka nginx-dev pyjwt optimizely-sdk chromium vegeta
+	@scripts/need.sh dpkg-deb systemd-analyze
 	@scripts/unit.sh
 
 # make demo DEMO=-watch goes slowly enough to follow in the dashboard.
@@ -51,6 +53,18 @@ bench: nginx
 	@scripts/need.sh ab optimizely-sdk haproxy wrk h2load nats-server vegeta cc python-headers json-xs
 	CGO_ENABLED=0 go build -o bin/ ./bench ./bench/reverseproxy ./bench/ramp ./bench/flags ./bench/bind
 	@status=0; $(if $(BENCH),,bin/bind || status=1; bin/ramp || status=1; bin/flags || status=1;) bin/bench $(BENCH) && exit $$status
+
+# Archives and Debian packages in bin/dist, then checked as a user would run them. PLATFORMS=linux/amd64 builds only that.
+dist:
+	@scripts/need.sh dpkg-deb systemd-analyze redis-server cc system-python-headers
+	dist/build.sh bin/dist $(PLATFORMS)
+	GRAFT_RELEASE="$(CURDIR)/bin/dist" go test -trimpath -count=1 -timeout 30m -tags release ./tests/install
+
+# This build's headroom beside that of REV: by default the last tag, or else the previous commit.
+release-report: build
+	@scripts/need.sh nginx
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./bench
+	@scripts/release-report.sh "$(REV)"
 
 fuzz:
 	@scripts/each-module.sh "$(CURDIR)/scripts/fuzz.sh" $(FUZZTIME)

@@ -44,6 +44,7 @@ type options struct {
 	bin        string
 	resultsDir string
 	perf       bool
+	earlier    string // a graft to hold this one against, in place of all else
 }
 
 func main() {
@@ -72,6 +73,7 @@ func parseFlags() (opts options, err error) {
 	flag.StringVar(&opts.bin, "bin", "bin", "`folder` that holds graft and reverseproxy")
 	flag.StringVar(&opts.resultsDir, "o", "bench/results", "`folder` for the results")
 	flag.BoolVar(&opts.perf, "perf", false, "profile graft with perf, into WORK-CONTENDER.perf among the results; this slows it")
+	flag.StringVar(&opts.earlier, "earlier", "", "only compare graft's headroom with that of an earlier `binary`")
 	flag.Parse()
 
 	if flag.NArg() > 0 {
@@ -81,6 +83,9 @@ func parseFlags() (opts options, err error) {
 		return opts, errors.New("-rounds and -seconds cannot be negative")
 	}
 	opts.works, opts.headroom, err = choose(*workNames, *contenderNames)
+	if opts.earlier != "" {
+		opts.works = nil
+	}
 	for i, w := range opts.works {
 		opts.works[i].rounds, opts.works[i].seconds = cmp.Or(opts.rounds, w.rounds), cmp.Or(opts.seconds, w.seconds)
 	}
@@ -138,9 +143,12 @@ func run(ctx context.Context, opts options) error {
 
 	rep := newReport(ctx, opts)
 	rep.printHeading(os.Stdout)
+	if opts.earlier != "" {
+		return r.compareRelease(ctx)
+	}
 	// First, because the last work leaves no port free for a server.
 	if opts.headroom {
-		if err := r.drawHeadroom(ctx); err != nil {
+		if err := r.drawHeadroom(ctx, headroomWork); err != nil {
 			return fmt.Errorf("%s, %w", headroomWork.name, err)
 		}
 	}

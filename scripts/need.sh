@@ -35,6 +35,9 @@ want() {
 	python-headers)
 		python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null || debian+=(python3-dev)
 		;;
+	system-python-headers) [ -x /usr/bin/python3-config ] || debian+=(python3-dev) ;; # for a user with a plain PATH
+	dpkg-deb) want_debian dpkg-deb dpkg ;;
+	systemd-analyze) want_debian systemd-analyze systemd ;;
 	h2load) want_debian h2load nghttp2-client ;;
 	musl) want_debian musl-gcc musl-tools ;;
 	nginx) want_debian nginx nginx-light ;;
