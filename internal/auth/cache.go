@@ -3,12 +3,15 @@ package auth
 import (
 	"hash/maphash"
 	"sync"
+
+	"graft/internal/memory"
 )
+
+// maxCached bounds the memory of one provider's cache. It has room for some 50,000 tokens of usual size.
+var maxCached = memory.Budget(128 << 20)
 
 const (
 	cacheShards = 64
-	// maxCached bounds the memory of one provider's cache. It has room for some 50,000 tokens of usual size.
-	maxCached = 128 << 20
 )
 
 // cache holds the credentials that were accepted. Refused ones never enter, so a stranger cannot fill it.

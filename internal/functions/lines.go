@@ -7,6 +7,7 @@ import (
 
 	"graft/internal/bind/rt"
 	"graft/internal/body"
+	"graft/internal/memory"
 	"graft/internal/migration"
 )
 
@@ -16,9 +17,10 @@ const (
 	readSize = 8 << 10
 	// maxKeptLine has room for the largest arguments and answers that can be compared.
 	maxKeptLine = 3*body.MaxKept + 1<<20
-	// maxLineMemory bounds the longer lines of all connections together.
-	maxLineMemory = 64 << 20
 )
+
+// maxLineMemory bounds the longer lines of all connections together.
+var maxLineMemory = memory.Budget(64 << 20)
 
 var errLongLine = fmt.Errorf("a line is longer than %d MB", rt.MaxReport>>20)
 
@@ -77,7 +79,7 @@ func (l *lines) add(part []byte) {
 func (l *lines) hold(size int) bool {
 	total := l.memory.Add(int64(size - l.held))
 	l.held = size
-	return total <= maxLineMemory
+	return total <= int64(maxLineMemory)
 }
 
 func (l *lines) reset() {

@@ -9,6 +9,7 @@ import (
 	"graft/internal/body"
 	"graft/internal/compare"
 	"graft/internal/config"
+	"graft/internal/memory"
 	"graft/internal/message"
 	"graft/internal/migration"
 	"graft/internal/route"
@@ -16,7 +17,10 @@ import (
 )
 
 // maxPairMemory bounds the requests and answers that are being copied, queued or compared.
-const maxPairMemory = 96 << 20
+var maxPairMemory = int64(memory.Budget(96 << 20))
+
+// maxOnePair matters only under a memory cap. The trees of two bodies take many times their size.
+var maxOnePair = memory.Fit() / 32
 
 // pair is a request on its way to being compared. The exchange fills in the answer that the client got, and a lane the
 // other. Whoever holds it owes its period one outcome, and then releases it.
@@ -108,7 +112,7 @@ func (p *pair) charge() bool {
 	}
 	total := p.comparing.memory.Add(int64(held - p.held))
 	p.held = held
-	return total <= maxPairMemory
+	return total <= maxPairMemory && int64(held) <= maxOnePair
 }
 
 // empty gives back the memory of the answers.

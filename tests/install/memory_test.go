@@ -110,17 +110,19 @@ func (g *gateway) load(connections, each int, path, want string) {
 	clients.Wait()
 }
 
+const item, reordered, wrong = `{"sku":"SKU-104729","price":4.95}`, `{"price":4.95,"sku":"SKU-104729"}`, `{"price":"4.95","sku":"SKU-104729"}`
+
+func byPath(answers map[string]string) func(*http.Request) string {
+	return func(r *http.Request) string { return answers[strings.Split(r.URL.Path, "/")[1]] }
+}
+
 func items(n int, item string) string { return "[" + strings.Repeat(item+",", n-1) + item + "]" }
 
 func TestShadowsUnderAMemoryCap(t *testing.T) {
 	t.Parallel()
-	const item, reordered, wrong = `{"sku":"SKU-104729","price":4.95}`, `{"price":4.95,"sku":"SKU-104729"}`, `{"price":"4.95","sku":"SKU-104729"}`
 	legacy := map[string]string{"small": items(30, item), "wrong": items(30, item), "large": items(3000, item)}
 	port := map[string]string{"small": items(30, reordered), "wrong": items(30, wrong), "large": items(3000, reordered)}
-	byPath := func(answers map[string]string) string {
-		return side(t, func(r *http.Request) string { return answers[strings.Split(r.URL.Path, "/")[1]] })
-	}
-	g, check := serveCapped(t, byPath(legacy), byPath(port))
+	g, check := serveCapped(t, side(t, byPath(legacy)), side(t, byPath(port)))
 	g.load(200, 15, "/small", legacy["small"])
 	g.load(20, 25, "/wrong", legacy["wrong"])
 	g.load(10, 5, "/large", legacy["large"])
@@ -131,4 +133,40 @@ func TestShadowsUnderAMemoryCap(t *testing.T) {
 	})
 	check()
 	t.Logf("%+v", g.counts("all"))
+}
+
+// Without a cap, graft would hold 96 MB of answers for the Go side, and compare the largest of them.
+func TestHungSideAndLargeAnswersUnderAMemoryCap(t *testing.T) {
+	t.Parallel()
+	sizes := map[string]int{"hung": 10_000, "large": 5_000, "huge": 90_000}
+	legacy, port := map[string]string{}, map[string]string{}
+	for name, n := range sizes {
+		legacy[name], port[name] = items(n, item), items(n, reordered)
+	}
+	mended := make(chan struct{})
+	g, check := serveCapped(t, side(t, byPath(legacy)), side(t, func(r *http.Request) string {
+		select {
+		case <-mended:
+		case <-r.Context().Done():
+		}
+		return byPath(port)(r)
+	}))
+	g.load(20, 20, "/hung", legacy["hung"])
+	close(mended)
+	for _, name := range []string{"large", "huge"} {
+		testrig.Await(t, "comparisons", func() bool { return g.counts("all").settled() })
+		g.load(2, 3, "/"+name, legacy[name])
+	}
+	testrig.Await(t, "comparisons", func() bool { return g.counts("all").settled() })
+	check()
+	if c := g.counts("all"); c.Eligible != 412 || c.Compared < 6 || c.Mismatched > 0 || c.Skipped["memory"] < 300 {
+		t.Errorf("%+v", c)
+	}
+}
+
+func (c counts) settled() bool {
+	for _, n := range c.Skipped {
+		c.Eligible -= n
+	}
+	return c.Eligible == c.Compared
 }
