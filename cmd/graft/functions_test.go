@@ -19,6 +19,8 @@ import (
 	"graft/internal/migration"
 )
 
+const noRules = `{"version":1,"rules":[]}` + "\n"
+
 func TestWorkersFollowEveryChangeOfStage(t *testing.T) {
 	t.Parallel()
 	r := startFunctions(t, "migrations: {m: {sample: 12.5%, compare: [{path: $.id, as: uuid}]}, gone: {start: done}}")
@@ -30,9 +32,9 @@ func TestWorkersFollowEveryChangeOfStage(t *testing.T) {
 	if output := r.prints("check --write-rules ci"); strings.Contains(output, "warning") {
 		t.Error(output)
 	}
-	const rules = `[{"path":"$.id","as":"uuid"}]` + "\n"
+	const rules = `{"version":1,"rules":[{"path":"$.id","as":"uuid"}]}` + "\n"
 	written, _ := filepath.Glob(r.path("ci/*/*"))
-	if r.read("data/functions/m.rules") != rules || r.read("ci/functions/m.rules") != rules || r.read("ci/functions/gone.rules") != "[]\n" || len(written) != 2 {
+	if r.read("data/functions/m.rules") != rules || r.read("ci/functions/m.rules") != rules || r.read("ci/functions/gone.rules") != noRules || len(written) != 2 {
 		t.Errorf("%v, with %s", written, r.read("data/functions/m.rules"))
 	}
 
@@ -55,7 +57,7 @@ func TestWorkersFollowEveryChangeOfStage(t *testing.T) {
 
 	r.configure("data: data\nmigrations: {m: {go_sample: 50%}}")
 	r.signal(syscall.SIGHUP, "reloaded")
-	if !gone.at(atLegacy) || binary.LittleEndian.Uint32(stage[20:]) != 500_000 || r.read("data/functions/m.rules") != "[]\n" {
+	if !gone.at(atLegacy) || binary.LittleEndian.Uint32(stage[20:]) != 500_000 || r.read("data/functions/m.rules") != noRules {
 		t.Errorf("after a reload: %x and %x", stage, gone)
 	}
 

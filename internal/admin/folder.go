@@ -26,6 +26,8 @@ const (
 // ofrepTokenFile holds the token that can only decide flags.
 const ofrepTokenFile = "ofrep.token"
 
+const addressVersion = 1
+
 // addresses is the content of addressFile.
 type addresses struct {
 	Version int      `json:"version"`
@@ -112,7 +114,7 @@ func (f *Folder) Release() {
 }
 
 func (f *Folder) publish(admin string, listen []string) error {
-	text, err := json.Marshal(addresses{Version: 1, PID: os.Getpid(), Admin: admin, Listen: listen})
+	text, err := json.Marshal(addresses{Version: addressVersion, PID: os.Getpid(), Admin: admin, Listen: listen})
 	if err != nil {
 		return err
 	}
@@ -162,6 +164,9 @@ func find(dir string) (address, token string, err error) {
 	var a addresses
 	if err := json.Unmarshal(text, &a); err != nil {
 		return "", "", fmt.Errorf("%s: %w", filepath.Join(dir, addressFile), err)
+	}
+	if a.Version > addressVersion {
+		return "", "", fmt.Errorf("%s: format %d is from a later graft, and this one reads up to %d: upgrade graft", filepath.Join(dir, addressFile), a.Version, addressVersion)
 	}
 	token, err = readToken(dir, tokenFile)
 	return a.Admin, token, err

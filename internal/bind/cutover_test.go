@@ -148,7 +148,7 @@ func TestCheckRaisesOnAMismatch(t *testing.T) {
 			c.expect("k -7 3", `sums: fixture.Remainder differs from legacy for {"a":-7,"b":3}: $ (value) is 2 in legacy and -1 in Go 1`)
 			mustMention(t, c.ask("k 7 13"), "differs", "panic: unlucky")
 		}
-		if err := os.WriteFile(g.data+"/functions/sums.rules", []byte(`[{"path": "$", "as": "number", "within": "5"}]`), 0o600); err != nil {
+		if err := os.WriteFile(g.data+"/functions/sums.rules", []byte(`{"version": 1, "rules": [{"path": "$", "as": "number", "within": "5"}]}`), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		startCaller(t, command+" none", "GRAFT_CUTOVER=check", data).expect("k -7 3", "2 1")

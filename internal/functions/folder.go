@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"graft/internal/bind/rt"
 	"graft/internal/compare"
 	"graft/internal/config"
 	"graft/internal/stage"
@@ -105,7 +106,7 @@ func (f folder) staged() (names []string) {
 }
 
 func rulesOf(m *config.Migration) []byte {
-	text, _ := json.Marshal(append([]compare.Rule{}, m.Compare...)) // a Rule is made to be marshalled
+	text, _ := json.Marshal(rt.Rules{Version: rt.RulesVersion, Rules: append([]compare.Rule{}, m.Compare...)}) // a Rule is made to be marshalled
 	return append(text, '\n')
 }
 

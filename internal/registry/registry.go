@@ -6,6 +6,7 @@
 package registry
 
 import (
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -61,7 +62,7 @@ type Registry struct {
 	// missed means that refreshes may have been lost since the last pruning.
 	missed atomic.Bool
 	saving sync.Mutex
-	// handing means that a successor may be waiting for the snapshot, and left that it has it.
+	// handing means that a successor may be waiting for the snapshot, and left that it is another graft's.
 	handing, left atomic.Bool
 	// restored is closed once messages may change the table.
 	restored chan struct{}
@@ -77,6 +78,7 @@ func Start(s Settings, log *slog.Logger) *Registry {
 	r.running.Go(r.stayConnected)
 	r.awaitPredecessor()
 	if err := r.restore(); err != nil {
+		r.left.Store(errors.Is(err, errLater))
 		log.Warn("the snapshot of registered routes was not used", "file", s.Snapshot, "error", err)
 	} else if n := r.Stats().Routes; n > 0 {
 		log.Info("registered routes were restored", "routes", n)

@@ -16,14 +16,15 @@ import (
 // the key, the packed endpoint, and a CRC-32C of those three. The head has the sizes of key (2 bytes) and endpoint (4),
 // the balancing (1), and the last refresh in Unix milliseconds (8). Numbers are big-endian.
 const (
-	snapshotLine = "graft routes 1\n"
+	snapshotName = "graft routes "
+	snapshotLine = snapshotName + "1\n"
 	headSize     = 15
 )
 
 var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 	errDamaged = errors.New("it is damaged or cut short")
-	errVersion = errors.New("it is not a snapshot of a version that this graft reads")
+	errLater   = errors.New("its format is from a later graft, so it is left alone and none is written: upgrade graft, or delete it")
 )
 
 // snapshotPause returns how long to leave between snapshots, so that they take the same small share of the CPU
@@ -142,8 +143,11 @@ func (t *table) restore() error {
 
 func (t *table) readSnapshot(r io.Reader) (records []record, _ error) {
 	b := make([]byte, 4*MaxMessage) // text that is not UTF-8 can triple as it is read from JSON
-	if _, err := io.ReadFull(r, b[:len(snapshotLine)]); err != nil || string(b[:len(snapshotLine)]) != snapshotLine {
-		return nil, errVersion
+	n, _ := io.ReadFull(r, b[:len(snapshotLine)])
+	if line := string(b[:n]); n == len(snapshotLine) && line > snapshotLine && line < snapshotName+":" { // a higher number
+		return nil, errLater
+	} else if line != snapshotLine {
+		return nil, errDamaged
 	}
 	for now, wall := t.now(), time.Now(); ; {
 		if _, err := io.ReadFull(r, b[:headSize]); err != nil {

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -146,5 +147,25 @@ func TestLaterFormatsAreRefusedAndLeftAlone(t *testing.T) {
 		if u.run(c.command+" || echo exit $?", c.file+c.want, "^exit 1$"); u.read(c.file) != later {
 			t.Errorf("%s changed %s", c.command, c.file)
 		}
+	}
+}
+
+// These two are made anew by a gateway, so a later format stops nothing from serving.
+func TestLaterSnapshotAndAddresses(t *testing.T) {
+	t.Parallel()
+	u := withFixtures(t, "nats: {servers: ["+strings.TrimPrefix(side(t, saying("")), "http://")+"]}\n") // which never connects
+	const later = "graft routes 2\nlater"
+	u.write("data/routes.snapshot", later)
+	g := u.serve()
+	matches(t, "the log", g.log.String(), "routes.snapshot.*from a later graft")
+
+	stored := regexp.MustCompile(`"admin":"[^"]*"`).ReplaceAllString(u.read("gateway.json"), `"admin":"`+strings.TrimPrefix(g.admin, "http://")+`"`)
+	u.write("data/gateway.json", stored)
+	u.run("graft status", "prices")
+	u.write("data/gateway.json", strings.Replace(stored, `"version":1`, `"version":99`, 1))
+	u.run("graft status || true", "gateway.json: format 99 is from a later graft")
+	u.run("graft rollback prices", "25% -> shadow")
+	if g.stop(); u.read("data/routes.snapshot") != later {
+		t.Error("the snapshot was replaced")
 	}
 }

@@ -68,17 +68,29 @@ func (r *record) differences(folder, migration string) error {
 	return errors.New(strings.Join(found, "; "))
 }
 
+// RulesVersion is that of Rules. A new field does not change it.
+const RulesVersion = 1
+
+// Rules is the file in which a migration's compare rules are published.
+type Rules struct {
+	Version int            `json:"version"`
+	Rules   []compare.Rule `json:"rules"`
+}
+
 func publishedRules(folder, migration string) (*compare.Rules, error) {
 	text, err := os.ReadFile(filepath.Join(folder, migration+".rules"))
 	if folder == "" || errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	var rules []compare.Rule
+	var file Rules
 	if err == nil {
-		err = json.Unmarshal(text, &rules)
+		err = json.Unmarshal(text, &file)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("its rules cannot be read: %w", err)
 	}
-	return compare.Compile(rules)
+	if file.Version > RulesVersion {
+		return nil, fmt.Errorf("its rules are in format %d, from a later graft: run `graft bind` again with that", file.Version)
+	}
+	return compare.Compile(file.Rules)
 }
