@@ -1,9 +1,7 @@
 package flags
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -11,13 +9,12 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"graft/flags/internal/optimizely"
 	"graft/flags/internal/rules"
 	"graft/flags/internal/short"
 	"graft/flags/internal/source"
+	"graft/internal/yamltext"
 )
 
 // Datafile is one version of a set of flags. It never changes, so decisions made on it are consistent with each other.
@@ -33,7 +30,7 @@ func Parse(data []byte) (*Datafile, error) {
 	if len(data) > source.MaxSize {
 		return nil, fmt.Errorf("the datafile is over %d MiB", source.MaxSize>>20)
 	}
-	text, err := toUTF8(data)
+	text, err := yamltext.Decode(data)
 	if err != nil {
 		return nil, err
 	}
@@ -65,31 +62,6 @@ func isOptimizely(text []byte) bool {
 		return keys["flags"] == nil || keys["featureFlags"] != nil
 	}
 	return optimizelyKey.Match(text) && !flagsKey.Match(text)
-}
-
-// toUTF8 undoes what Windows editors and shells do to a file: a byte order mark, and UTF-16.
-func toUTF8(text []byte) ([]byte, error) {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(text, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(text, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	}
-	if order != nil {
-		units := make([]uint16, len(text)/2)
-		for i := range units {
-			units[i] = order.Uint16(text[2*i:])
-		}
-		text = []byte(string(utf16.Decode(units)))
-	}
-	number := 0
-	for line := range bytes.Lines(text) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return nil, fmt.Errorf("line %d: this is not UTF-8: save the datafile as UTF-8", number)
-		}
-	}
-	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
 }
 
 // Decide returns what a user gets of a flag. An unknown flag is off, with the reason [NotFound].

@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"graft/flags/internal/rules"
+	"graft/internal/yamltext"
 )
 
 // lastRule names the rule for users whom no other took.
@@ -71,8 +72,13 @@ func (c *compiler) flag(name string, n *yaml.Node) *rules.Flag {
 	rest := rules.Buckets
 	if n := fields["rules"]; n != nil {
 		rest = 0
+		named := map[string]bool{lastRule: true}
 		for _, item := range items(n) {
-			f.Rollout = append(f.Rollout, c.rule(f, salt, item))
+			r := c.rule(f, salt, item)
+			if named[r.Key] {
+				c.fail(item, "the flag already has a rule named %q", r.Key)
+			}
+			named[r.Key], f.Rollout = true, append(f.Rollout, r)
 		}
 	}
 	if n := fields["default"]; n != nil {
@@ -104,15 +110,15 @@ func (c *compiler) rule(f *rules.Flag, salt string, n *yaml.Node) *rules.Rule {
 		given, _ := c.scalar(n, "name")
 		name = cmp.Or(given, name)
 	}
-	if name == lastRule || slices.ContainsFunc(f.Rollout, func(r *rules.Rule) bool { return r.Key == name }) {
-		c.fail(n, "the flag already has a rule named %q", name)
-	}
 	if n := fields["serve"]; n != nil {
 		share = c.share(n)
 	}
 	r, on := newRule(name, salt, share)
 	var conditions []*rules.Condition
 	if n := fields["users"]; n != nil {
+		if yamltext.IsPlain(n) && strings.Contains(n.Value, " ") && !strings.ContainsAny(n.Value, ",;") {
+			c.fail(n, "users: a list needs brackets, as in [ann, bob], and one id with a space needs quotes")
+		}
 		choices, shown := c.choices(n, "users")
 		conditions = append(conditions, &rules.Condition{Op: rules.UserIn, Choices: choices, Label: "the user is " + shown})
 	}

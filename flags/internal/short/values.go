@@ -11,9 +11,13 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"graft/flags/internal/rules"
+	"graft/internal/yamltext"
 )
 
 var operators = strings.Fields("is not contains exists lt le gt ge semver_eq semver_lt semver_le semver_gt semver_ge")
+
+// comparison is a condition as other languages write one.
+var comparison = regexp.MustCompile(`^([<>]=? *[-\d]|[!=]= )`)
 
 // conditions returns all that an attribute must meet.
 func (c *compiler) conditions(attribute string, n *yaml.Node) (all []*rules.Condition) {
@@ -21,6 +25,8 @@ func (c *compiler) conditions(attribute string, n *yaml.Node) (all []*rules.Cond
 	fields := map[string]*yaml.Node{"is": n}
 	if n.Kind == yaml.MappingNode && len(n.Content) > 0 {
 		fields = c.fields(n, "a condition", operators...)
+	} else if comparison.MatchString(n.Value) {
+		c.fail(n, "%s: a comparison is written as in {ge: 18} or {not: a}, and that very text as {is: %.60q}", attribute, n.Value)
 	}
 	for _, operator := range operators {
 		if n := fields[operator]; n != nil {
@@ -32,7 +38,7 @@ func (c *compiler) conditions(attribute string, n *yaml.Node) (all []*rules.Cond
 
 func (c *compiler) condition(attribute, operator string, n *yaml.Node) *rules.Condition {
 	match := func(match string, n *yaml.Node, value func(text string) any) *rules.Condition {
-		text, ok := c.scalar(n, operator)
+		text, ok := c.choice(n, operator)
 		condition, problem := rules.Match(match, rules.Any(attribute, value(text)))
 		if ok && problem != "" {
 			c.fail(n, "%s %s, not %.60q", operator, problem, text)
@@ -70,14 +76,14 @@ func (c *compiler) choices(n *yaml.Node, what string) (*rules.Choices, string) {
 	choices := &rules.Choices{Strings: map[string]bool{}}
 	var shown []string
 	for _, item := range items(n) {
-		text, _ := c.scalar(item, what)
+		text, _ := c.choice(item, what)
 		choices.Strings[text] = true
 		if number := rules.ParseNumber(text); !math.IsNaN(number) {
 			choices.Numbers = append(choices.Numbers, number)
 		}
-		// Not yes and no: NO is Norway.
-		choices.True = choices.True || strings.EqualFold(text, "true")
-		choices.False = choices.False || strings.EqualFold(text, "false")
+		if value, ok := parseBool(text); ok && text != "NO" && text != "ON" { // Norway and Ontario
+			choices.True, choices.False = choices.True || value, choices.False || !value
+		}
 		shown = append(shown, fmt.Sprintf("%q", text))
 	}
 	slices.Sort(choices.Numbers)
@@ -147,7 +153,7 @@ func (c *compiler) appendJSON(to []byte, e entry) []byte {
 			to = c.appendJSON(to, entry{e.key, item})
 		}
 		return append(to, ']')
-	case isNull(n):
+	case yamltext.IsNull(n):
 		return append(to, "null"...)
 	case typeOf(n) == rules.TypeString || typeOf(n) == rules.TypeJSON:
 		return rules.AppendString(to, n.Value)

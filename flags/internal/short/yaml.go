@@ -1,14 +1,14 @@
 package short
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"graft/internal/yamltext"
 )
 
 const (
@@ -30,48 +30,15 @@ func (r *reader) fail(n *yaml.Node, format string, args ...any) {
 
 // parse returns the one document of a file, with no alias left in it.
 func parse(text []byte) (*yaml.Node, error) {
-	var root *yaml.Node
-	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, syntaxError(text, err)
-		}
-		if len(document.Content) == 0 || isNull(document.Content[0]) {
-			continue
-		}
-		if root != nil {
-			return nil, fmt.Errorf("line %d: a second YAML document: a datafile is one", document.Content[0].Line)
-		}
-		root = document.Content[0]
+	root, err := yamltext.Parse(text)
+	if err != nil {
+		return nil, err
 	}
 	if root == nil {
 		return nil, errors.New("the datafile is empty")
 	}
 	budget := maxNodes
 	return root, resolve(root, 0, &budget)
-}
-
-func syntaxError(text []byte, err error) error {
-	var located *yaml.LoadError
-	if !errors.As(err, &located) {
-		return fmt.Errorf("this is not YAML: %w", err)
-	}
-	line, cause := max(located.Mark.Line, 1), "this is not YAML: "+located.Message
-	if lines := strings.Split(string(text), "\n"); line <= len(lines) {
-		switch source := strings.TrimLeft(lines[line-1], " "); {
-		case strings.HasPrefix(source, "\t"):
-			cause = "YAML is indented with spaces, and this line has a tab"
-		case strings.HasPrefix(source, "//"):
-			cause = "a comment starts with #, not //"
-		case strings.HasPrefix(source, "```"):
-			cause = "this line is Markdown, not YAML: remove it"
-		case strings.Contains(source+lines[max(line-2, 0)], "\u00a0"):
-			cause = "this line or the one before has a no-break space, where YAML needs a plain one"
-		}
-	}
-	return fmt.Errorf("line %d: %s", line, cause)
 }
 
 // resolve puts each alias's target in its place. It walks the targets again, so that the limits hold for what later
@@ -94,8 +61,6 @@ func resolve(n *yaml.Node, depth int, budget *int) error {
 	return nil
 }
 
-func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
-
 type entry struct{ key, value *yaml.Node }
 
 // entries returns the pairs of a mapping, with those that << merges into it.
@@ -117,8 +82,10 @@ func (r *reader) entries(n *yaml.Node, what string) []entry {
 			}
 		case repeated:
 			r.fail(key, "%q is already set on line %d", key.Value, first)
-		case strings.HasPrefix(key.Value, "\u00a0"):
-			r.fail(key, "this line is indented with a no-break space, where YAML needs a plain one")
+		case yamltext.Pasted(key) != "":
+			r.fail(key, "%s", yamltext.Pasted(key))
+		case yamltext.IsPlain(key) && yamltext.IsNull(value) && strings.Contains(key.Value, ":"):
+			r.fail(key, "%.60q needs a space after its colon", key.Value)
 		default:
 			lines[key.Value], own = key.Line, append(own, entry{key, value})
 		}
@@ -139,7 +106,7 @@ func (r *reader) fields(n *yaml.Node, what string, valid ...string) map[string]*
 		switch {
 		case !slices.Contains(valid, e.key.Value):
 			r.fail(e.key, "unknown key %.60q: %s takes %s", e.key.Value, what, strings.Join(valid, ", "))
-		case isNull(e.value):
+		case yamltext.IsNull(e.value):
 			r.fail(e.key, "%s has no value", e.key.Value)
 		default:
 			fields[e.key.Value] = e.value
@@ -156,9 +123,20 @@ func items(n *yaml.Node) []*yaml.Node {
 	return []*yaml.Node{n}
 }
 
+// choice is scalar for a value that is to match something. One that is valid YAML, and would never match what its writer
+// had in mind, is a mistake.
+func (r *reader) choice(n *yaml.Node, what string) (string, bool) {
+	if cause := yamltext.Pasted(n); cause != "" {
+		r.fail(n, "%s", cause)
+	} else if yamltext.IsPlain(n) && (strings.Contains(n.Value, ",") || strings.Contains(n.Value, "; ")) {
+		r.fail(n, "%s: %s", what, yamltext.Unbracketed)
+	}
+	return r.scalar(n, what)
+}
+
 // scalar returns a single value as it is written, so that NO stays a country and 1.10 a version.
 func (r *reader) scalar(n *yaml.Node, what string) (string, bool) {
-	if n.Kind != yaml.ScalarNode || isNull(n) {
+	if n.Kind != yaml.ScalarNode || yamltext.IsNull(n) {
 		r.fail(n, "%s needs a single value", what)
 		return "", false
 	}
