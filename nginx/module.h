@@ -19,6 +19,7 @@ typedef struct {
     ngx_array_t parts;   /* of graft_string: "enabled", "variable=NAME" and so on */
     ngx_array_t indexes; /* of ngx_int_t: the nginx variable of each part */
     bool prepared;       /* only in a worker, and not if Go could not start there */
+    bool deciding;       /* its user and attributes are being read */
     int64_t query;
 } flag_t;
 

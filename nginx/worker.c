@@ -113,7 +113,11 @@ ngx_int_t get_variable(ngx_http_request_t *r, ngx_http_variable_value_t *v, uint
     flag_t *flag = (flag_t *)data;
     ngx_str_t request;
     (void)v;
-    u_char *at = flag->prepared && describe_user(r, &request) ? decide(r, flag->query, request) : NULL;
+    /* A flag that is an attribute for the others is one for itself too, and has to find that missing. */
+    if (!flag->prepared || flag->deciding) return NGX_ERROR;
+    flag->deciding = true;
+    u_char *at = describe_user(r, &request) ? decide(r, flag->query, request) : NULL;
+    flag->deciding = false;
     if (!at) return NGX_ERROR;
 
     const ngx_int_t *indexes = flag->indexes.elts;

@@ -127,7 +127,7 @@ func TestNginxVariables(t *testing.T) {
 		location /gone { return 200 $gone; }
 		location /proxy { proxy_pass $origin; access_log flags.log flags; }
 		location /own { graft_flags_attribute staff $arg_staff; if ($staff) { return 200 "staff $on"; } return 200 other; }
-		location /loop { graft_flags_user $on; return 200 answered$on; }`)
+		location /loop { graft_flags_user looped$on; return 200 answered$on; }`)
 	n.start()
 	n.want("/?user=once&country=NO&age=33", "1|on|adults|targeted|hei på deg|1|[1,2]|")
 	n.want("/?country=NO&age=young", "0|off|default|everyone|hello world|0|[1,2]|")
@@ -138,8 +138,10 @@ func TestNginxVariables(t *testing.T) {
 	wantIn(t, n.get("/loop"), "answered")
 	n.stop()
 	wantIn(t, read(t, n.folder+"/flags.log"), "ann 1\n", "bob 0\n")
-	if count := strings.Count(s.events.String(), `"once"`); count != 1 {
-		t.Errorf("one request left %d impressions by the time that nginx had stopped", count)
+	for _, user := range []string{`"once"`, `"looped`} {
+		if count := strings.Count(s.events.String(), user); count != 1 {
+			t.Errorf("one request of %s left %d impressions by the time that nginx had stopped", user, count)
+		}
 	}
 }
 
