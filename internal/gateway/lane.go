@@ -157,6 +157,9 @@ func (e *extraCaller) do(p *pair) (fit bool) {
 	if e.wasOverdue() {
 		return true
 	}
+	if err == nil && skip == "" && e.side == stage.GoSide && p.Go.Head.Status == p.moving.config.Declines {
+		skip = migration.SkipDeclined
+	}
 	if err == nil && skip == "" && !p.hasBoth {
 		noteAnswer(&p.judged, p.moving, e.side, &p.capture(e.side).Head, e.took)
 	}
