@@ -89,6 +89,9 @@ func (x *exchange) begin() {
 // run takes x.request through stages 3 to 9, and reports whether the client got a whole response.
 func (x *exchange) run(body message.Source) bool {
 	req := &x.request
+	if x.gateway.registered != nil {
+		x.gateway.registered.routes.Expect(req.Host)
+	}
 	x.rawPath = req.Path()
 	x.path.Parse(x.rawPath)
 	r, routed := x.plan.Table.Match(req.Host, req.Method, &x.path)

@@ -51,6 +51,9 @@ type registeredCall struct {
 // with a host took the request; fallback says that one without a host would.
 func (x *exchange) serveRegistered(fallback bool) bool {
 	c := &x.registered
+	// The lookup comes last, to give the memory that Expect asked for time to arrive.
+	id := trace.AppendRequestID(c.idRoom[:0])
+	pin, invalid := readPin(x.request.Header)
 	c.pool = x.gateway.registered.target.Load()
 	route := x.gateway.registered.routes.Find(x.request.Host, x.rawPath, c.pool.Pool, &c.brief)
 	if refused := x.refusedInEffect(x.request.Host, 0); refused != nil {
@@ -60,8 +63,7 @@ func (x *exchange) serveRegistered(fallback bool) bool {
 		return false
 	}
 	x.route, c.exchange, c.route = nil, x, route
-	c.requestID = trace.AppendRequestID(c.idRoom[:0])
-	pin, invalid := readPin(x.request.Header)
+	c.requestID = id
 	switch {
 	case route == nil && x.namesNoHost():
 		x.refuseAsRouter(emptyHost)

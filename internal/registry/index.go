@@ -42,6 +42,8 @@ type entry struct {
 const (
 	briefRoom = 150
 	minIndex  = 8
+	// largeIndex is the fewest slots that do not stay in the cache.
+	largeIndex = 4096
 )
 
 func newIndex(seed maphash.Seed, size int) index {

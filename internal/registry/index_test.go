@@ -38,6 +38,19 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 	})
 }
 
+func TestExpectFollowsTheTableAsItGrows(t *testing.T) {
+	table := newTable(t)
+	for i := range 2 * largeIndex {
+		host := fmt.Sprint(i, ".test")
+		table.register(announce(1, host, ""))
+		table.Expect([]byte(host + ":80"))
+		large := table.large.Load()
+		if (large != nil) != (len(table.routes.slots) >= largeIndex) || large != nil && &large.slots[0] != &table.routes.slots[0] {
+			t.Fatalf("with %d routes, Expect has other slots than a lookup", i+1)
+		}
+	}
+}
+
 func TestBriefFollowsItsRoute(t *testing.T) {
 	table, pool := newTable(t), upstream.NewPool(upstream.Settings{})
 	brief := func() string {

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"hash/maphash"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -81,12 +82,26 @@ const maxHost = 256
 // from the longest. Within a host, the longest path by whole segments wins. It does not allocate.
 func (t *table) Lookup(host, path []byte) *Route { return t.Find(host, path, nil, nil) }
 
+// Expect says that a Host will soon be looked up. In a large table the wait for its slot then overlaps other work.
+func (t *table) Expect(host []byte) {
+	if x := t.large.Load(); x != nil {
+		at := int(uint32(maphash.Bytes(t.seed, withoutPort(host)))) & (len(x.marks) - 1)
+		prefetch(&x.marks[at], &x.slots[at])
+	}
+}
+
+func withoutPort(host []byte) []byte {
+	for i := len(host) - 1; i >= 0 && host[i] != ']'; i-- {
+		if host[i] == ':' {
+			return host[:i]
+		}
+	}
+	return host
+}
+
 // Find is Lookup that also fills in an empty Brief, for a pool that has no Source, if the route has one. b may be nil.
 func (t *table) Find(host, path []byte, pool *upstream.Pool, b *Brief) *Route {
-	if colon := bytes.LastIndexByte(host, ':'); colon > bytes.LastIndexByte(host, ']') {
-		host = host[:colon]
-	}
-	host = bytes.TrimSuffix(host, []byte("."))
+	host = bytes.TrimSuffix(withoutPort(host), []byte("."))
 	host = host[max(len(host)-maxHost, 0):] // only a wildcard can match what is longer
 	if len(path) > 0 && path[0] != '/' {
 		path = nil

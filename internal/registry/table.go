@@ -37,6 +37,8 @@ type table struct {
 	wildcards int
 
 	refusals atomic.Int64 // refused routes
+	// large is routes without its list, once it has outgrown the cache. Only the addresses of its slots are used.
+	large atomic.Pointer[index]
 
 	writing sync.Mutex
 	// known has the endpoints that are still on all the URIs that they were registered for, by the hash of their
@@ -213,7 +215,9 @@ func (t *table) publish(key string, endpoints []*Endpoint, b balancing) {
 	}
 	routes := t.routes
 	if old == nil && routes.full() {
-		routes = routes.grown()
+		if routes = routes.grown(); len(routes.slots) >= largeIndex {
+			t.large.Store(&index{marks: routes.marks, slots: routes.slots})
+		}
 	}
 	t.reading.Lock()
 	if t.routes = routes; old != nil {

@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package registry
+
+func prefetch(*uint8, *slot) {}
