@@ -82,7 +82,9 @@ func (x *exchange) attach(c *conn) {
 func (x *exchange) begin() {
 	x.plan, x.route, x.target, x.outcome = x.gateway.plan.Load(), nil, nil, outcome{}
 	x.trusted, x.forwardedFor = within(x.plan.Forwarded.Trusted, x.peer), x.forwardedFor[:0]
-	x.registered = registeredCall{}
+	if x.gateway.registered != nil {
+		x.registered = registeredCall{}
+	}
 	x.observeBegin()
 }
 

@@ -71,16 +71,16 @@ func (x *exchange) forward() {
 	if x.trusted {
 		h = h.Delete(func(f *message.Field) bool { return message.EqualFold(f.Name, forwardedFor) })
 	}
-	h = append(h, message.Field{Name: forwardedFor, Value: x.forwardedFor})
+	h = h.Add(forwardedFor, x.forwardedFor)
 	if !x.trusted || h.Get("X-Forwarded-Proto") == nil {
 		scheme := https[:len("http")]
 		if x.secure {
 			scheme = https
 		}
-		h = append(h, message.Field{Name: forwardedProto, Value: scheme})
+		h = h.Add(forwardedProto, scheme)
 	}
 	if x.route != nil && (!x.trusted || h.Get("X-Forwarded-Host") == nil) { // Gorouter's applications get none
-		h = append(h, message.Field{Name: forwardedHost, Value: x.request.Host})
+		h = h.Add(forwardedHost, x.request.Host)
 	}
 	x.request.Header = h
 }

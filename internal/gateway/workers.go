@@ -23,9 +23,16 @@ type workers[Job any] struct {
 	mu      sync.Mutex
 	count   int
 	queue   chan Job
-	resting []chan Job
+	resting []*inbox[Job]
 	surplus int // the fewest that were resting at any time since the last trim
 	retired bool
+}
+
+// inbox is where a worker rests, under its pool's lock.
+type inbox[Job any] struct {
+	filled sync.Cond
+	job    Job
+	has    bool // false dismisses the worker
 }
 
 // dispatch starts or queues a job without blocking, and reports false if there is no room for it.
@@ -34,7 +41,9 @@ func (ws *workers[Job]) dispatch(job Job) bool {
 	defer ws.mu.Unlock()
 	switch last := len(ws.resting) - 1; {
 	case last >= 0:
-		ws.resting[last] <- job
+		in := ws.resting[last]
+		in.job, in.has = job, true
+		in.filled.Signal()
 		ws.resting, ws.surplus = ws.resting[:last], min(ws.surplus, last)
 	case ws.limit == 0 || ws.count < ws.limit:
 		ws.count++
@@ -60,8 +69,8 @@ func (ws *workers[Job]) full() bool {
 
 func (ws *workers[Job]) work(job Job) {
 	defer ws.running.Done()
-	w, inbox := ws.hire(), make(chan Job, 1)
-	for more := true; more; job, more = ws.next(inbox) {
+	w, in := ws.hire(), &inbox[Job]{filled: sync.Cond{L: &ws.mu}}
+	for more := true; more; job, more = ws.next(in) {
 		if !w.do(job) {
 			w.end()
 			w = ws.hire()
@@ -70,7 +79,7 @@ func (ws *workers[Job]) work(job Job) {
 	w.end()
 }
 
-func (ws *workers[Job]) next(inbox chan Job) (job Job, ok bool) {
+func (ws *workers[Job]) next(in *inbox[Job]) (job Job, ok bool) {
 	ws.mu.Lock()
 	switch {
 	case len(ws.queue) > 0:
@@ -78,10 +87,9 @@ func (ws *workers[Job]) next(inbox chan Job) (job Job, ok bool) {
 	case ws.retired:
 		ws.count--
 	default:
-		ws.resting = append(ws.resting, inbox)
-		ws.mu.Unlock()
-		job, ok = <-inbox
-		return job, ok
+		ws.resting = append(ws.resting, in)
+		in.filled.Wait()
+		job, ok, in.job, in.has = in.job, in.has, job, false
 	}
 	ws.mu.Unlock()
 	return job, ok
@@ -103,8 +111,8 @@ func (ws *workers[Job]) retire() {
 }
 
 func (ws *workers[Job]) dismiss(n int) {
-	for _, inbox := range ws.resting[:n] {
-		close(inbox)
+	for _, in := range ws.resting[:n] {
+		in.filled.Signal()
 	}
 	ws.resting = slices.Delete(ws.resting, 0, n)
 	ws.count, ws.surplus = ws.count-n, len(ws.resting)

@@ -187,7 +187,7 @@ func (r *Reader) readTrailer() (err error) {
 	case bytes.Count(b.storage, []byte("\n")) != bytes.Count(b.storage, []byte("\r\n")):
 		return errChunk
 	}
-	if b.trailer, err = parseFields(b.trailer, b.storage, false); err != nil {
+	if b.trailer, _, err = parseFields(b.trailer, b.storage, false); err != nil {
 		return err
 	}
 	b.trailer, b.position = CleanTrailer(b.trailer), ended

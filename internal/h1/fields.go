@@ -2,56 +2,78 @@ package h1
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
+	"slices"
 
 	"graft/internal/message"
 )
 
-// parseFields appends the fields of text, which ends in an empty line.
+// parseFields appends the fields that text begins with, and returns the size of them and of the empty line that ends them. Text
+// that ends before that line is malformed.
 //
 // A request is held to the letter. In a response, folded lines are joined and space before a colon is removed, as
 // RFC 9112 asks of a proxy in sections 5.1 and 5.2: old servers send both, and their users cannot mend them.
-func parseFields(header message.Header, text []byte, lenient bool) (message.Header, error) {
-	// Of the control bytes only NUL, CR and LF are dangerous (RFC 9110, section 5.5). Others occur in real cookies.
-	if bytes.IndexByte(text, 0) >= 0 {
-		return header, errField
-	}
-	// Each CR must end a line. Counting them once is quicker than searching each line.
-	strays := bytes.Count(text, crlf[:1])
-	for {
-		line, rest := nextLine(text)
-		if strays -= len(text) - len(line) - len(rest) - 1; len(line) == 0 {
-			if strays > 0 {
-				return header, errField
-			}
-			return header, nil
-		}
-		for rest[0] == ' ' || rest[0] == '\t' {
+func parseFields(header message.Header, text []byte, lenient bool) (_ message.Header, size int, _ error) {
+	for start := 0; ; {
+		name := start + message.TokenLen(text[start:])
+		end, next := lineEnd(text, name)
+		for ; end > start && next < len(text) && isSpace(text[next]); end, next = lineEnd(text, next) {
 			if !lenient {
-				return header, errFolded
+				return header, 0, errFolded
 			}
-			more, after := nextLine(rest)
-			strays -= len(rest) - len(more) - len(after) - 1
-			start := len(text) - len(rest)
-			for i := len(line); i < start; i++ {
-				text[i] = ' '
-			}
-			line, rest = text[:start+len(more):start+len(more)], after
+			text[end], text[next-1] = ' ', ' '
 		}
-		text = rest
-
-		end := message.TokenLen(line)
-		colon, verbatim := end, line
-		for lenient && colon < len(line) && (line[colon] == ' ' || line[colon] == '\t') {
-			colon, verbatim = colon+1, nil
+		if end == start {
+			return header, next, nil
 		}
-		if end == 0 || colon == len(line) || line[colon] != ':' {
-			return header, errField
+		colon := name
+		for lenient && colon < end && isSpace(text[colon]) {
+			colon++
+		}
+		if name == start || colon >= end || text[colon] != ':' {
+			return header, 0, errField
 		}
 		if len(header) == MaxFields {
-			return header, errTooManyFields
+			return header, 0, errTooManyFields
 		}
-		header = append(header, message.Field{Name: line[:end:end], Value: message.Trim(line[colon+1:]), Line: verbatim})
+		// A Field is filled in where it lies, since copying one costs as much as parsing it.
+		header = slices.Grow(header, 1)[:len(header)+1]
+		f := &header[len(header)-1]
+		f.Name, f.Value, f.Line = text[start:name:name], message.Trim(text[colon+1:end:end]), text[start:end:end]
+		if colon > name {
+			f.Line = nil
+		}
+		start = next
 	}
+}
+
+func isSpace(c byte) bool { return c == ' ' || c == '\t' }
+
+// lineEnd returns where the line that holds text[i] ends, and where the next begins. A bare LF ends a line too (RFC 9112,
+// section 2.2); it is never sent on. end is -1 if the line has no end, or has a NUL or a CR from i on: of the control bytes only
+// those are dangerous (RFC 9110, section 5.5), and others occur in real cookies.
+func lineEnd(text []byte, i int) (end, next int) {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; i < len(text); i++ {
+		// Lines are too short for a call of bytes.IndexByte to pay. The lowest bit of found is in the first byte up to CR.
+		for ; i < len(text)-8; i += 8 {
+			word := binary.LittleEndian.Uint64(text[i : i+8])
+			if found := (word - ('\r'+1)*ones) &^ word & highs; found != 0 {
+				i += bits.TrailingZeros64(found) / 8
+				break
+			}
+		}
+		switch c := text[i]; {
+		case c == '\r' && i+1 < len(text) && text[i+1] == '\n':
+			return i, i + 2
+		case c == '\n':
+			return i, i + 1
+		case c == '\r', c == 0:
+			return -1, 0
+		}
+	}
+	return -1, 0
 }
 
 // role is what a field means to the codec.
@@ -130,9 +152,9 @@ type hop struct {
 
 // read fills h from header, and removes the hop-by-hop fields (RFC 9110, section 7.6.1) but for Upgrade.
 func (h *hop) read(header message.Header) (message.Header, error) {
-	var options [][]byte
 	var space [4][]byte
-	options, h.length = space[:0], message.Unknown
+	options := space[:0]
+	h.length = message.Unknown
 	kept := 0
 	for i := range header {
 		f := &header[i]
@@ -183,6 +205,10 @@ func (h *hop) read(header message.Header) (message.Header, error) {
 
 // readConnection appends the names of the fields that a Connection field declares to be for this hop.
 func (h *hop) readConnection(value []byte, options [][]byte) [][]byte {
+	if string(value) == "keep-alive" { // as in most messages
+		h.keepAlive = true
+		return options
+	}
 	for option := range message.Split(value, ',') {
 		switch {
 		case message.EqualFold(option, "keep-alive"):

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+
+	"graft/internal/message"
 )
 
 // Input is where a Reader gets its bytes. Waiting is apart from reading so that no buffer is held meanwhile.
@@ -138,15 +140,35 @@ func (r *Reader) gather(text *[]byte) bool {
 	return !s.begun
 }
 
-// nextLine splits the first line off text, which ends in a line end. A bare LF ends a line too (RFC 9112,
-// section 2.2); it is never sent on.
-func nextLine(text []byte) (line, rest []byte) {
-	i := bytes.IndexByte(text, '\n')
-	line, rest = text[:i], text[i+1:]
-	if i > 0 && line[i-1] == '\r' {
-		line = line[:i-1]
+// usualHead is how much of the input is tried as a whole head. A larger try would copy more of a body for nothing.
+const usualHead = 2 << 10
+
+// takeUsual moves a head to *text and parses its fields in the same pass, if it is sound, of a usual size and all there. If not,
+// it takes nothing, and gather has to find the head's end before parseFields can say what is wrong.
+func (r *Reader) takeUsual(text *[]byte, header *message.Header, lenient bool) bool {
+	if r.section.begun {
+		return false
 	}
-	return line[:len(line):len(line)], rest
+	head := append((*text)[:0], r.unread[:min(len(r.unread), usualHead)]...)
+	end, first := lineEnd(head, 0)
+	if *text = head; end <= 0 {
+		return false
+	}
+	fields, size, err := parseFields(*header, head[first:], lenient)
+	if err != nil {
+		return false
+	}
+	*text, *header, r.unread, r.section.first = head[:first+size], fields, r.unread[first+size:], first
+	return true
+}
+
+// firstLine returns the first line of a head, without its end.
+func (r *Reader) firstLine(head []byte) []byte {
+	end := r.section.first - 1
+	if end > 0 && head[end-1] == '\r' {
+		end--
+	}
+	return head[:end:end]
 }
 
 // unexpected makes an end of input inside a message an error.

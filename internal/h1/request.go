@@ -9,7 +9,9 @@ import (
 // ReadRequest reads the next head into req, reusing its memory. It returns io.EOF if the input ends before one
 // begins, and an *Error for one that is malformed or too large.
 func (r *Reader) ReadRequest(req *message.Request) error {
-	*req = message.Request{Header: req.Header[:0], Storage: req.Storage}
+	header, storage := req.Header[:0], req.Storage
+	*req = message.Request{}
+	req.Header, req.Storage = header, storage
 	for !r.section.begun {
 		if r.skipEmptyLines(); len(r.unread) > 0 {
 			break
@@ -19,16 +21,16 @@ func (r *Reader) ReadRequest(req *message.Request) error {
 		}
 	}
 	for {
-		whole := r.gather(&req.Storage)
+		parsed := r.takeUsual(&req.Storage, &req.Header, false)
+		whole := parsed || r.gather(&req.Storage)
 		// The first line is judged as soon as it can be, so that a client that speaks something else is not kept waiting.
-		fields, err := r.parseRequestLine(req)
-		switch {
+		switch err := r.parseRequestLine(req); {
 		case err != nil:
 			return err
 		case len(req.Storage) > MaxHead:
 			return errHeadTooLarge
 		case whole:
-			return r.parseRequest(req, fields)
+			return r.parseRequest(req, parsed)
 		}
 		if err := r.fill(smallBuffers); err != nil {
 			return unexpected(err)
@@ -36,32 +38,34 @@ func (r *Reader) ReadRequest(req *message.Request) error {
 	}
 }
 
-// parseRequestLine checks as much of the first line as has arrived, and returns what follows it.
-func (r *Reader) parseRequestLine(req *message.Request) (fields []byte, err error) {
+// parseRequestLine checks as much of the first line as has arrived.
+func (r *Reader) parseRequestLine(req *message.Request) (err error) {
 	switch first := r.section.first; {
 	case !message.IsToken(req.Storage[:1]):
-		return nil, errRequestLine
+		return errRequestLine
 	case first > MaxLine, first == 0 && len(req.Storage) > MaxLine:
-		return nil, errLineTooLong
+		return errLineTooLong
 	case first == 0:
-		return nil, nil
+		return nil
 	}
-	line, fields := nextLine(req.Storage)
-	space, version := bytes.IndexByte(line, ' '), len(line)-len("HTTP/1.1")
-	if space < 0 || version-1 <= space+1 || line[version-1] != ' ' || !message.IsToken(line[:space]) {
-		return nil, errRequestLine
+	line := r.firstLine(req.Storage)
+	space, version := message.TokenLen(line), len(line)-len("HTTP/1.1")
+	if version-1 <= space+1 || line[space] != ' ' || line[version-1] != ' ' {
+		return errRequestLine
 	}
 	if string(line) == "PRI * HTTP/2.0" {
-		return nil, ErrHTTP2
+		return ErrHTTP2
 	}
 	req.Method, req.Target = line[:space:space], line[space+1:version-1:version-1]
 	req.Old, err = parseVersion(line[version:], errRequestLine)
-	return fields, err
+	return err
 }
 
-func (r *Reader) parseRequest(req *message.Request, fields []byte) (err error) {
-	if req.Header, err = parseFields(req.Header, fields, false); err != nil {
-		return err
+func (r *Reader) parseRequest(req *message.Request, parsed bool) (err error) {
+	if !parsed {
+		if req.Header, _, err = parseFields(req.Header, req.Storage[r.section.first:], false); err != nil {
+			return err
+		}
 	}
 	var h hop
 	if req.Header, err = h.read(req.Header); err != nil {

@@ -1,7 +1,7 @@
 package h1
 
 import (
-	"bytes"
+	"slices"
 
 	"graft/internal/message"
 )
@@ -9,21 +9,24 @@ import (
 // ReadResponse reads the next head into resp, reusing its memory. head says that the request was a HEAD. It returns
 // io.EOF if the input ends before a head begins, and an *Error for one that is malformed or too large.
 func (r *Reader) ReadResponse(resp *message.Response, head bool) error {
-	*resp = message.Response{Header: resp.Header[:0], Storage: resp.Storage}
+	header, storage := resp.Header[:0], resp.Storage
+	*resp = message.Response{}
+	resp.Header, resp.Storage = header, storage
 	for !r.section.begun && len(r.unread) == 0 {
 		if err := r.fill(smallBuffers); err != nil {
 			return err
 		}
 	}
 	for {
-		whole := r.gather(&resp.Storage)
+		parsed := r.takeUsual(&resp.Storage, &resp.Header, true)
+		whole := parsed || r.gather(&resp.Storage)
 		switch start := resp.Storage[:min(len(resp.Storage), len("HTTP/"))]; {
 		case string(start) != "HTTP/"[:len(start)]:
 			return errStatusLine
 		case len(resp.Storage) > MaxHead:
 			return errHeadTooLarge
 		case whole:
-			return r.parseResponse(resp, head)
+			return r.parseResponse(resp, head, parsed)
 		}
 		if err := r.fill(smallBuffers); err != nil {
 			return unexpected(err)
@@ -31,14 +34,15 @@ func (r *Reader) ReadResponse(resp *message.Response, head bool) error {
 	}
 }
 
-func (r *Reader) parseResponse(resp *message.Response, head bool) error {
-	line, fields := nextLine(resp.Storage)
-	old, err := parseStatusLine(resp, line)
+func (r *Reader) parseResponse(resp *message.Response, head, parsed bool) error {
+	old, err := parseStatusLine(resp, r.firstLine(resp.Storage))
 	if err != nil {
 		return err
 	}
-	if resp.Header, err = parseFields(resp.Header, fields, true); err != nil {
-		return err
+	if !parsed {
+		if resp.Header, _, err = parseFields(resp.Header, resp.Storage[r.section.first:], true); err != nil {
+			return err
+		}
 	}
 	var h hop
 	if resp.Header, err = h.read(resp.Header); err != nil {
@@ -84,7 +88,7 @@ func parseStatusLine(resp *message.Response, line []byte) (old bool, err error) 
 		return false, errStatusLine
 	}
 	resp.Status, resp.Reason = int(parseLength(line[9:end])), line[min(len(line), end+1):]
-	if resp.Status < 100 || bytes.IndexByte(resp.Reason, '\r') >= 0 || bytes.IndexByte(resp.Reason, 0) >= 0 {
+	if resp.Status < 100 || slices.Contains(resp.Reason, '\r') || slices.Contains(resp.Reason, 0) {
 		return false, errStatusLine
 	}
 	return parseVersion(line[:8], errStatusLine)

@@ -3,6 +3,7 @@ package message
 import (
 	"bytes"
 	"iter"
+	"slices"
 )
 
 // Field is one header or trailer line.
@@ -29,6 +30,14 @@ func (h Header) Get(name string) []byte {
 		}
 	}
 	return nil
+}
+
+// Add appends a field that graft made. It is filled in where it lies, which append would not do.
+func (h Header) Add(name, value []byte) Header {
+	h = slices.Grow(h, 1)[:len(h)+1]
+	f := &h[len(h)-1]
+	f.Name, f.Value, f.Line = name, value, nil
+	return h
 }
 
 // Delete removes, in place, the fields for which drop is true.

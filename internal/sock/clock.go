@@ -15,6 +15,7 @@ type clock struct {
 	total   bool          // timeout runs from the first wait, and progress does not renew it
 	writes  bool          // only writes are timed
 	since   time.Duration // when the timeout began to run; 0 if it has not
+	heard   time.Duration // when the poller last found something to read
 	armed   time.Duration // when the timer fires; 0 if it is not set
 	unsent  int           // bytes that the kernel held for the peer when the timeout last ran out, with no progress since
 	timer   *time.Timer
@@ -77,7 +78,7 @@ func (c *Conn) startClock(now time.Duration) bool {
 	}
 	due := k.since + k.timeout
 	if due > now && (k.armed == 0 || due < k.armed) {
-		c.arm(due, now)
+		c.arm(due, Now()) // the caller's reading may be old
 	}
 	return due > now
 }

@@ -45,16 +45,16 @@ type Conn struct {
 
 // direction is the state of reading or of writing.
 type direction struct {
-	ready   bool // a system call may make progress
-	waiting bool // a goroutine is blocked on wake
-	expired bool // the wait ended by timeout
-	wake    chan struct{}
+	ready   bool      // a system call may make progress
+	waiting bool      // a goroutine is blocked on wake
+	expired bool      // the wait ended by timeout
+	wake    sync.Cond // on the Conn's lock; unlike a channel it shares the Conn's cache lines
 }
 
 func (d *direction) signal() {
 	if d.waiting {
 		d.waiting = false
-		d.wake <- struct{}{}
+		d.wake.Signal()
 	}
 }
 
@@ -88,6 +88,16 @@ func (c *Conn) Quiet(certain bool) bool {
 func (c *Conn) Park(w Waker) bool {
 	c.mu.Lock()
 	parked := c.park(w, 0)
+	c.mu.Unlock()
+	return parked
+}
+
+// ParkAfterRead is SetTimeout and then Park, for a connection that has just been read to its end. The timeout runs from when
+// its last bytes were noticed, which saves a reading of the clock.
+func (c *Conn) ParkAfterRead(w Waker, d time.Duration) bool {
+	c.mu.Lock()
+	c.resetClock(d, false)
+	parked := c.park(w, c.clock.heard)
 	c.mu.Unlock()
 	return parked
 }
@@ -221,13 +231,8 @@ func (c *Conn) wait(d *direction) error {
 		if timed := d == &c.out || !c.clock.writes; timed && !c.startClock(0) {
 			return os.ErrDeadlineExceeded
 		}
-		if d.wake == nil {
-			d.wake = make(chan struct{}, 1)
-		}
 		d.waiting = true
-		c.mu.Unlock()
-		<-d.wake
-		c.mu.Lock()
+		d.wake.Wait()
 	}
 }
 
@@ -281,7 +286,7 @@ func (c *Conn) notify(e event) {
 	c.mu.Lock()
 	c.marked = c.marked || e.marked
 	if e.readable {
-		c.in.ready = true
+		c.in.ready, c.clock.heard = true, e.at
 		c.in.signal()
 		parked = c.takeParked()
 	}

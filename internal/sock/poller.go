@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,6 +16,7 @@ const eventBatch = 256
 type event struct {
 	fd                 int
 	serial             uint32
+	at                 time.Duration // Now, once for a whole batch
 	readable, writable bool
 	marked             bool // see Conn.marked
 	broken             bool
@@ -64,6 +66,7 @@ func adopt(fd int, writable bool) (*Conn, error) {
 		return nil, err
 	}
 	c := &Conn{fd: fd, serial: serials.Add(1), out: direction{ready: writable}}
+	c.in.wake.L, c.out.wake.L = &c.mu, &c.mu
 	p.set(fd, c)
 	if err := p.watch(c); err != nil {
 		_ = c.Close()

@@ -84,7 +84,7 @@ func (p *poller) run() {
 		for _, e := range events[:n] {
 			if c := (*p.conns.Load())[e.Ident].Load(); c != nil {
 				p.deliver(event{
-					fd: c.fd, serial: c.serial, marked: true,
+					fd: c.fd, serial: c.serial, marked: true, at: Now(),
 					readable: e.Filter == unix.EVFILT_READ, writable: e.Filter == unix.EVFILT_WRITE,
 				})
 			}

@@ -115,10 +115,12 @@ func (p *poller) drain(events *[eventBatch]unix.EpollEvent) {
 	for {
 		n, errno := result(unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd),
 			uintptr(unsafe.Pointer(events)), eventBatch, 0, 0, 0))
+		now := Now()
 		for _, e := range events[:n] {
 			p.deliver(event{
 				fd:       int(e.Fd),
 				serial:   uint32(e.Pad),
+				at:       now,
 				readable: e.Events&(unix.EPOLLIN|unix.EPOLLRDHUP|ended) != 0,
 				writable: e.Events&(unix.EPOLLOUT|ended) != 0,
 				marked:   e.Events&(unix.EPOLLRDHUP|unix.EPOLLPRI|ended) != 0,

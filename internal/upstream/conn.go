@@ -32,7 +32,6 @@ func (c *conn) reuse(fresh, certain bool) bool {
 
 // keep returns a connection on which both messages have ended.
 func (c *conn) keep() {
-	c.SetTimeout(c.pool.settings.IdleTimeout)
 	c.pool.giveUp(claim{server: c.server, conn: c}, answered)
 }
 

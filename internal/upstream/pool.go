@@ -205,7 +205,7 @@ func (p *Pool) giveUp(cl claim, o outcome) {
 		if p.closed && s.inFlight == 0 {
 			s.links.close()
 		}
-	case c != nil && (!p.closed || p.waiting.Len() > 0) && (c.Park(c) || c.Quiet(false) && c.Park(c)):
+	case c != nil && (!p.closed || p.waiting.Len() > 0) && (c.ParkAfterRead(c, p.settings.IdleTimeout) || c.Quiet(false) && c.Park(c)):
 		s.idle = append(s.idle, c)
 	default:
 		if s.open--; c != nil {
