@@ -18,7 +18,8 @@ import (
 	"graft/internal/message"
 )
 
-// ErrTooLarge means that the bodies may or may not agree: one is over MaxKept, and a hash cannot settle it.
+// ErrTooLarge means that the bodies may or may not agree: one is over MaxKept and a hash cannot settle it, or has too
+// many values.
 var ErrTooLarge = errors.New("body is too large to compare")
 
 // Pair is a request and the two replies to it.
@@ -134,6 +135,8 @@ func (c *Comparer) compareBodies(a, b *content) error {
 	case a.alike(b):
 		c.core.Values(a.tree.Root(), b.tree.Root())
 		return nil
+	case (a.crowded || b.crowded) && !a.sameBytes(b):
+		return ErrTooLarge
 	case a.format.readable() && b.format.readable():
 		c.core.Text(a.data, b.data)
 		return nil

@@ -30,6 +30,8 @@ type content struct {
 	// Once parsed, valid means that tree holds the body: through view if viewed is set, and else as JSON.
 	parsed, valid, viewed bool
 	view                  view.View
+	// crowded means that it was not parsed, for having over view.MaxValues values.
+	crowded bool
 	// message is the type of a protobuf body, if a schema has it.
 	message protoreflect.MessageDescriptor
 	tree    compare.Tree
@@ -117,21 +119,47 @@ func (c *content) parse() bool {
 	}
 	c.parsed = true
 	if c.format == JSON || c.format.spanned() || !c.format.viewed() {
-		c.valid = c.tree.ParseJSON(c.source()) == nil
+		c.valid = c.parseJSON(c.source())
 	}
 	switch {
-	case c.valid || !c.format.viewed() || c.large:
+	case c.valid || c.crowded || !c.format.viewed() || c.large:
 	case c.message != nil && c.readNamed():
 		c.parseView(true)
 	case c.view.Read(string(c.format), c.source()):
 		c.parseView(false)
+	default:
+		c.crowded = c.view.Crowded()
 	}
 	return c.valid
 }
 
+func (c *content) parseJSON(text []byte) bool {
+	c.crowded = len(text) > 2*view.MaxValues && countValues(text) > view.MaxValues
+	return !c.crowded && c.tree.ParseJSON(text) == nil
+}
+
+// countValues returns how many values a JSON text has, with an empty array or object as two. It is 1 for most other texts.
+func countValues(text []byte) int {
+	text, values := bytes.TrimLeft(text, " \t\r\n"), 1
+	if len(text) == 0 || text[0] != '[' && text[0] != '{' {
+		return values
+	}
+	for i, quoted := 0, false; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == ',' || c == '[' || c == '{'):
+			values++
+		}
+	}
+	return values
+}
+
 // parseView fills tree from view.JSON. Named means that a schema made it.
 func (c *content) parseView(named bool) {
-	c.parsed, c.valid = true, c.tree.ParseJSON(c.view.JSON) == nil
+	c.parsed, c.valid = true, c.parseJSON(c.view.JSON)
 	if c.viewed = c.valid; !named {
 		c.tree.Layout = view.LayoutOf(string(c.format))
 	}

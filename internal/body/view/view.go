@@ -17,6 +17,8 @@ import (
 const (
 	// MaxView is its length, which escapes and repeated namespaces can make many times that of the body.
 	MaxView = 16 << 20
+	// MaxValues bounds what it takes to compare a body, in any format. A value can be one byte, and takes dozens in memory.
+	MaxValues = 500_000
 	// maxNesting leaves room below compare.MaxDepth for what wraps a scalar.
 	maxNesting = compare.MaxDepth - 8
 )
@@ -28,13 +30,14 @@ type Span struct{ Start, End int }
 type View struct {
 	JSON []byte
 	// Spans has, for XML, HTML and forms, where each scalar of JSON came from, in order.
-	Spans []Span
+	Spans  []Span
+	values int
 }
 
 // Read makes v the view of a body in the named format, and reports whether it has one. The messages of "grpc" must
 // not be compressed.
 func (v *View) Read(format string, data []byte) (ok bool) {
-	v.JSON, v.Spans = v.JSON[:0], v.Spans[:0]
+	v.JSON, v.Spans, v.values = v.JSON[:0], v.Spans[:0], 0
 	switch format {
 	case "xml":
 		ok = v.readXML(data)
@@ -66,10 +69,16 @@ func LayoutOf(format string) compare.Layout {
 	return compare.Plain
 }
 
-func (v *View) overflows() bool { return len(v.JSON) > MaxView }
+func (v *View) overflows() bool { return len(v.JSON) > MaxView || v.Crowded() }
+
+// Crowded reports whether the last Read gave up at MaxValues.
+func (v *View) Crowded() bool { return v.values > MaxValues }
 
 // put appends a token, after a comma if one is due.
 func (v *View) put(token string) {
+	if !bytes.HasSuffix(v.JSON, []byte(":")) { // a member was counted with its key
+		v.values++
+	}
 	if n := len(v.JSON); n > 0 && v.JSON[n-1] != '{' && v.JSON[n-1] != '[' && v.JSON[n-1] != ':' {
 		v.JSON = append(v.JSON, ',')
 	}
