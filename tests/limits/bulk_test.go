@@ -1,0 +1,170 @@
+//go:build bulk
+
+package limits
+
+import (
+	"bytes"
+	wire "encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/flate"
+	"github.com/klauspost/compress/zstd"
+
+	"graft/internal/testrig"
+)
+
+// wantPeak fails a test if the gateway has ever had more than so many MB resident.
+func (g *gateway) wantPeak(most int) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.PID))
+	testrig.Must(g.t, err)
+	var peak int
+	_, line, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(line, &peak)
+	testrig.Must(g.t, err)
+	if g.t.Logf("the peak was %d MB", peak/kb); peak/kb > most {
+		g.t.Errorf("that is over %d MB", most)
+	}
+}
+
+func TestBulkStreams(t *testing.T) {
+	const size = 512 * mb
+	echo := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		w.Header().Set("Content-Type", "application/octet-stream")
+		if r.ContentLength == 0 {
+			r.Body = io.NopCloser(io.LimitReader(rand.NewChaCha8([32]byte{}), size))
+		}
+		_, _ = io.Copy(w, r.Body)
+	})
+	g := start(t, 0, "upstreams: {u: [%q], v: [%[1]q]}\nroutes: [{to: u, effect: none, migration: m}]\nmigrations: {m: {to: v, timeout: 1m}}", echo)
+	want := crc32.NewIEEE()
+	_, _ = io.CopyN(want, rand.NewChaCha8([32]byte{}), size)
+	for _, client := range []*http.Client{client, newHTTP2Client(t)} {
+		for outcome, body := range map[string]io.Reader{"equal": nil, "too_large": io.LimitReader(rand.NewChaCha8([32]byte{}), size)} {
+			got := crc32.NewIEEE()
+			if compared := g.compared(func() {
+				response, err := client.Post("http://"+g.Listen[0], "", body)
+				testrig.Must(t, err)
+				defer response.Body.Close()
+				_, err = io.Copy(got, response.Body)
+				testrig.Must(t, err)
+			}); compared != outcome || got.Sum32() != want.Sum32() {
+				t.Errorf("%s, not %s, with the checksum %x, not %x", compared, outcome, got.Sum32(), want.Sum32())
+			}
+		}
+	}
+	g.wantPeak(80)
+}
+
+func frame(flags byte, message string) string {
+	return string(wire.BigEndian.AppendUint32([]byte{flags}, uint32(len(message)))) + message
+}
+
+// Each body has as many values as fit, which is the most that a format can cost. The two sides differ in their last.
+func TestBulkFormats(t *testing.T) {
+	for name, f := range map[string]struct{ contentType, begin, each, legacy, port, deeper string }{
+		"JSON":         {asJSON, "[", "0,", "1]", "2]", "["},
+		"JSON objects": {asJSON, "[", `{"a":0},`, "1]", "2]", `{"a":`},
+		"JSON members": {asJSON, "{", `"a":0,`, `"b":1}`, `"b":2}`, ""},
+		"JSON Lines":   {"application/x-ndjson", "", "0\n", "1", "2", "["},
+		"XML":          {"text/xml", "<r>", "<a/>", "1</r>", "2</r>", "<a>"},
+		"HTML":         {"text/html", "", "<p>", "1", "2", "<b>"},
+		"form":         {"application/x-www-form-urlencoded", "", "a&", "b=1", "b=2", ""},
+		"CBOR":         {"application/cbor", "\x9f", "\x00", "\x01\xff", "\x02\xff", "\x81"},
+		"protobuf":     {"application/protobuf", "", "\x08\x00", "\x10\x01", "\x10\x02", "\x0b"},
+		"gRPC":         {"application/grpc", "", frame(0, ""), frame(0, "\x08\x01"), frame(0, "\x08\x02"), ""},
+		"text":         {"text/plain", "", "\n", "1", "2", ""},
+		"bytes":        {"image/png", "", "\x00", "1", "2", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := startShadow(t)
+			try := func(what, legacy, port string, want ...string) {
+				began := time.Now()
+				got := s.compare(answers{f.contentType, "", legacy, port})
+				if t.Logf("%s: %s in %.1f s", what, got, time.Since(began).Seconds()); !strings.Contains(strings.Join(want, " "), got) {
+					t.Errorf("want one of %v", want)
+				}
+			}
+			body := f.begin + strings.Repeat(f.each, 499_990/(1+strings.Count(f.each, "{")))
+			try("the most values", body+f.legacy, body+f.port, "mismatch")
+			body = f.begin + strings.Repeat(f.each, (4*mb-20)/len(f.each))
+			try("the most bytes", body+f.legacy, body+f.port, "too_large", "mismatch")
+			body = f.begin + strings.Repeat(f.each, 40*mb/len(f.each))
+			try("ten times that", body+f.legacy, body+f.port, "too_large", "mismatch")
+			try("ten times that, and the same", body+f.legacy, body+f.legacy, "equal")
+			if f.deeper != "" {
+				body = strings.Repeat(f.deeper, (4*mb-20)/len(f.deeper))
+				try("nested throughout", body+f.legacy, body+f.port, "too_large", "mismatch")
+			}
+			s.wantPeak(256)
+		})
+	}
+}
+
+func TestBulkBombs(t *testing.T) {
+	s := startShadow(t)
+	squeeze := func(open func(io.Writer) io.WriteCloser) string {
+		var out bytes.Buffer
+		w, zeros := open(&out), make([]byte, mb)
+		for range 256 {
+			_, _ = w.Write(zeros)
+		}
+		testrig.Must(t, w.Close())
+		return out.String()
+	}
+	bomb := strings.Repeat(gzipped(string(make([]byte, 16*mb))), 64)
+	for coding, body := range map[string]string{
+		"gzip": bomb, "gzip, gzip": gzipped(strings.Repeat(bomb, 10)),
+		"deflate": squeeze(func(w io.Writer) io.WriteCloser { z, _ := flate.NewWriter(w, flate.BestSpeed); return z }),
+		"br": squeeze(func(w io.Writer) io.WriteCloser {
+			return brotli.NewWriterOptions(w, brotli.WriterOptions{Quality: 1, LGWin: 24})
+		}),
+		"zstd": squeeze(func(w io.Writer) io.WriteCloser { z, _ := zstd.NewWriter(w); return z }),
+	} {
+		if got := s.compare(answers{asJSON, coding, body, body + body}); got != "too_large" {
+			t.Errorf("%s: %s", coding, got)
+		}
+	}
+	s.wantPeak(160)
+}
+
+// A large package has about 200 exported names.
+func TestBulkPackage(t *testing.T) {
+	const types = 400
+	dir, source := t.TempDir(), []byte("package big\n")
+	for i := range types {
+		source = fmt.Appendf(source, `
+type Value%[1]d struct { Name string; Counts []int }
+type Object%[1]d struct { n int }
+const Number%[1]d = %[1]d
+func Open%[1]d(v Value%[1]d) (*Object%[1]d, error) { return &Object%[1]d{len(v.Counts) + %[1]d}, nil }
+func (o *Object%[1]d) Value(name string) Value%[1]d { return Value%[1]d{name, []int{o.n}} }
+`, i)
+	}
+	testrig.Must(t, os.WriteFile(filepath.Join(dir, "big.go"), source, 0o600))
+	testrig.Must(t, os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module big\n\ngo 1.24\n"), 0o600))
+	if output := run(dir, "bind", ".", "--lang", "c,perl,python", "-o", "out"); !strings.HasPrefix(output, "exit 0") {
+		t.Fatalf("%.2000s", output)
+	}
+	for _, args := range [][]string{
+		{"python3", "-c", `import big; print(big.open399({"counts": [7]}).value("a").counts[0], end="")`},
+		{"perl", "-MBig", "-e", `print Big::open399({counts => [7]})->value("a")->{counts}[0]`},
+	} {
+		host := exec.Command(args[0], args[1:]...)
+		host.Dir, host.Env = dir, append(os.Environ(), "PYTHONPATH=out/python", "PERL5LIB=out/perl/lib")
+		if output, err := host.CombinedOutput(); string(output) != "400" {
+			t.Errorf("%s: %s (%v)", args[0], output, err)
+		}
+	}
+}
