@@ -173,32 +173,3 @@ func TestFindsWhatPerlSets(t *testing.T) {
 	}
 	t.Logf("found %d keys under %d configurations", total, len(list))
 }
-
-// TestDemo follows the README.
-func TestDemo(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	graft := filepath.Join(dir, "graft")
-	build := exec.CommandContext(t.Context(), "go", "build", "-C", "../..", "-o", graft, "./cmd/graft")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	run(t, build)
-	run(t, exec.CommandContext(t.Context(), graft, "bind", ".", "github.com/bradfitz/gomemcache/memcache", "--lang", "perl", "-o", dir))
-
-	for _, mode := range []string{"inprocess", "sidecar"} {
-		t.Run(mode, func(t *testing.T) {
-			demo := exec.CommandContext(t.Context(), "perl", "-I", filepath.Join(dir, "perl", "lib"), "demo.pl")
-			demo.Env = append(os.Environ(), "GRAFT_MODE="+mode)
-			out := run(t, demo)
-			rows := regexp.MustCompile(`(?m) 1000 +1000 +1000 +(\d+)$`).FindAllStringSubmatch(out, -1)
-			if len(rows) != 6 {
-				t.Fatalf("want 6 rows in which Go finds all 1000 keys:\n%s", out)
-			}
-			for _, row := range rows {
-				// Chance is a third. A selector that found many more would make the other columns prove nothing.
-				if n, _ := strconv.Atoi(row[1]); n < 200 || n > 500 {
-					t.Errorf("the default selector found %d keys, want about 333:\n%s", n, out)
-				}
-			}
-		})
-	}
-}

@@ -71,7 +71,7 @@ func open(t *testing.T, built, port string) shop {
 		testrig.Must(t, os.Symlink(filepath.Join(built, name), filepath.Join(s.folder, name)))
 	}
 	t.Setenv("GRAFT_DATA", s.folder+"/graft-data")
-	t.Setenv("PERL5LIB", built+"/perl/lib")
+	t.Setenv("PERL5LIB", built+"/out/perl/lib")
 	t.Setenv("SHOP_PORT", port)
 	goSide := testrig.FreeAddr(t)
 	text, err := os.ReadFile("graft.yaml")
@@ -90,13 +90,46 @@ func open(t *testing.T, built, port string) shop {
 	return s
 }
 
+func followREADME(r *testrig.Reader) {
+	goSide := testrig.FreeAddr(r)
+	r.Swaps = append(r.Swaps, "127.0.0.1:5000", testrig.FreeAddr(r), "127.0.0.1:6000", goSide, "127.0.0.1:8080", testrig.FreeAddr(r),
+		"127.0.0.1:8081", "127.0.0.1:0", "go run ./server", "server -listen "+goSide)
+	r.Write("graft.yaml", r.Swap(testrig.Page(r, "examples/shop/graft.yaml")))
+	log, _ := r.Start(r.Command("graft serve").Text)
+	log.Await(r, "serving")
+	r.Start(r.Command("go run").Text)
+	_, stop := r.Start(r.Command("plackup").Text)
+	visitUntil := func(command, text string) {
+		testrig.Await(r, command+" to say "+text, func() bool {
+			answer, _ := r.Try(r.Command("curl").Text)
+			return strings.Contains(answer, `"charged":-10`) && strings.Contains(r.Follow(command), text)
+		})
+	}
+	visitUntil("graft diffs prices", "-5")
+
+	stop()
+	r.Start(r.Command("SHOP_PORT=total").Text)
+	r.Follow("--clear")
+	r.Follow("graft move", "25%")
+	visitUntil("graft status", "pricing.Total")
+}
+
 func TestShop(t *testing.T) {
-	s := shop{T: t, folder: t.TempDir()}
-	s.must(s.run("go", "build", "-o", s.folder, "graft/cmd/graft", "./server"))
-	s.must(s.run(s.folder+"/graft", "bind", "./pricing", "--lang", "perl", "-o", s.folder))
+	here, err := os.Getwd()
+	testrig.Must(t, err)
+	r := testrig.NewReader(t, "examples/shop/README.md", "./pricing", here+"/pricing", "shop.psgi", here+"/shop.psgi")
+	r.Env = append(r.Env, "PATH="+r.Folder+":"+os.Getenv("PATH"))
+	testrig.Build(t, r.Folder, "graft/cmd/graft", "./server")
+	r.Follow("graft bind")
+
+	t.Run("the README", func(t *testing.T) {
+		reader := *r
+		reader.TB = t
+		followREADME(&reader)
+	})
 
 	t.Run("the draft is found out, and rolled back", func(t *testing.T) {
-		s := open(t, s.folder, "draft")
+		s := open(t, r.Folder, "draft")
 		for i, wanted := range map[int]string{-1: `"charged":-10`, 0: `"error":"the order is empty"`, 3: `"charged":20`} {
 			if got := s.get("/checkout", 1, 7, i); !strings.Contains(got, wanted) {
 				t.Errorf("a quantity of %d gave %s", i, got)
@@ -126,7 +159,7 @@ func TestShop(t *testing.T) {
 	})
 
 	t.Run("the mended port moves with its route", func(t *testing.T) {
-		s := open(t, s.folder, "total")
+		s := open(t, r.Folder, "total")
 		for _, to := range []string{"shadow", "50%", "100%", "done"} {
 			s.must(s.graft("move", "prices", to))
 			for user := range 20 {

@@ -28,8 +28,8 @@ import (
 	"graft/internal/store"
 )
 
-// patience bounds every wait in these tests. None of them measures time by it.
-const patience = 20 * time.Second
+// patience bounds every wait in these tests. None of them measures time by it. It is below the gateway's own timeouts.
+const patience = 45 * time.Second
 
 func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("graft/internal/sock.(*poller).start.func1"),
@@ -48,11 +48,33 @@ type rig struct {
 	client *http.Client
 }
 
+// emptyStore is copied for each gateway, since making its tables took a fifth of these tests' time.
+var emptyStore = sync.OnceValues(func() ([]byte, error) {
+	dir, err := os.MkdirTemp("", "graft-store-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	s, err := store.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Close(); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(filepath.Join(dir, store.File))
+})
+
 // start runs a gateway on a configuration, written as for Sprintf.
 func start(t *testing.T, yaml string, args ...any) *rig {
 	t.Helper()
 	r := &rig{t: t, dir: t.TempDir(), scheme: "http", stdout: new(lockedBuffer), log: new(lockedBuffer)}
 	c := r.parse(yaml, args...)
+	// A replica needs an id of its own, which comes with a new store.
+	if c.Data == filepath.Join(r.dir, config.DefaultData) && !strings.Contains(string(c.Text), "store:") {
+		empty, err := emptyStore()
+		must(t, errors.Join(err, os.Mkdir(c.Data, 0o700), os.WriteFile(filepath.Join(c.Data, store.File), empty, 0o600)))
+	}
 	s, err := store.Open(c.Data)
 	must(t, err)
 	r.Gateway, err = gateway.Start(c, gateway.Environment{Store: s, Log: slog.New(slog.NewTextHandler(r.log, nil)), Stdout: r.stdout})

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -14,6 +15,8 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"graft/internal/testrig"
 )
 
 const (
@@ -112,19 +115,22 @@ func TestSteadyReadersOutlastTimeouts(t *testing.T) {
 		w.Header().Set("Content-Length", fmt.Sprint(size))
 		_, _ = io.CopyN(w, noise(1), size)
 	}))
-	together(4, func(i int) {
-		resp, err := r.client.Get(r.url())
-		if err != nil {
-			t.Error(err)
-			return
-		}
-		defer resp.Body.Close()
-		for range 250 {
-			time.Sleep(20 * time.Millisecond)
-			_, _ = io.CopyN(io.Discard, resp.Body, int64(17+3*i)<<10)
-		}
-		if _, err := io.Copy(io.Discard, resp.Body); err != nil {
-			t.Error(err)
+	testrig.Steadily(t, func(t testing.TB) {
+		var failures [4]error
+		together(len(failures), func(i int) {
+			resp, err := r.client.Get(r.url())
+			if failures[i] = err; err != nil {
+				return
+			}
+			defer resp.Body.Close()
+			for range 250 {
+				time.Sleep(20 * time.Millisecond)
+				_, _ = io.CopyN(io.Discard, resp.Body, int64(17+3*i)<<10)
+			}
+			_, failures[i] = io.Copy(io.Discard, resp.Body)
+		})
+		if err := errors.Join(failures[:]...); err != nil {
+			t.Errorf("%v", err)
 		}
 	})
 }
