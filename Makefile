@@ -5,8 +5,7 @@ export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/venv/bin:$(PATH):/usr/sbin
 FUZZTIME ?= 30s
 BENCH ?=
 
-.PHONY: build sdk nginx test lint cross unit demo bench fuzz clean
-.PHONY: dist release-report
+.PHONY: build sdk nginx test lint cross unit demo tahoe bench soak limits fuzz dist release-report clean
 
 # The steps of `make test` start servers and assert timings, so they take turns.
 .NOTPARALLEL:
@@ -38,8 +37,7 @@ cross:
 
 unit:
 	@scripts/need.sh cc c++ curl jq pkg-config python-headers musl mypy nginx starlet server-starter gunicorn httpbin nats-server promtool \
-		memcached memcached-fast redis-server kafka nginx-dev pyjwt optimizely-sdk chromium vegeta
-	@scripts/need.sh dpkg-deb systemd-analyze
+		memcached memcached-fast redis-server kafka nginx-dev pyjwt optimizely-sdk chromium vegeta tahoe dpkg-deb systemd-analyze
 	@scripts/unit.sh
 
 # make demo DEMO=-watch goes slowly enough to follow in the dashboard.
@@ -48,11 +46,28 @@ demo: build
 	CGO_ENABLED=0 go build -C examples/httpbin -trimpath -o ../../bin/httpbin-demo .
 	@bin/httpbin-demo -graft bin/graft $(DEMO)
 
+# docs/tutorial.md. make tahoe TAHOE='-steps move -largest 50'; TAHOE=-h lists the flags.
+tahoe: build
+	@scripts/need.sh cc python-headers tahoe
+	CGO_ENABLED=0 go build -C examples/tahoe -trimpath -o ../../bin/tahoe-tutorial ./cmd/tutorial
+	@bin/tahoe-tutorial $(TAHOE)
+
 # make bench BENCH='-work small -rounds 3'; BENCH=-h lists the flags. With BENCH, only the gateway is measured.
 bench: nginx
 	@scripts/need.sh ab optimizely-sdk haproxy wrk h2load nats-server vegeta cc python-headers json-xs
 	CGO_ENABLED=0 go build -o bin/ ./bench ./bench/reverseproxy ./bench/ramp ./bench/flags ./bench/bind
 	@status=0; $(if $(BENCH),,bin/bind || status=1; bin/ramp || status=1; bin/flags || status=1;) bin/bench $(BENCH) && exit $$status
+
+# docs/soak.md. make soak SOAK='-duration 90s'; SOAK=-h lists the flags.
+soak: build
+	@scripts/need.sh cc python-headers nats-server redis-server
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./tests/soak
+	@bin/soak $(SOAK)
+
+# docs/limits.md. The inputs that are too large for `make test`.
+limits:
+	@scripts/need.sh cc python-headers nats-server
+	go test -trimpath -count=1 -timeout 30m -tags bulk -v ./tests/limits
 
 # Archives and Debian packages in bin/dist, then checked as a user would run them. PLATFORMS=linux/amd64 builds only that.
 dist:
