@@ -160,7 +160,7 @@ routes:
     login:
       user: json:name
       failures: 3
-      success: {json: {ok: true}}
+      succeeded_when: {json: {ok: true}}
       issue: {auth: users, claims: {sub: json:user.id, name: json:user.name, scope: json:user.scope}}
 `
 
@@ -200,7 +200,7 @@ func (r *running) awaitEvents(kind string) (all []string) {
 	for line := range strings.Lines(r.read("events.jsonl")) {
 		var e events.Event
 		if must(r.t, json.Unmarshal([]byte(line), &e)); !slices.Contains(ids, e.ID) {
-			ids, all = append(ids, e.ID), append(all, strings.Join(strings.Fields(strings.Join([]string{e.Type, e.Account, e.Migration, e.From, e.To}, " ")), " "))
+			ids, all = append(ids, e.ID), append(all, strings.Join(strings.Fields(strings.Join([]string{e.Type, e.Account, e.Migration, e.From, e.Stage}, " ")), " "))
 		}
 	}
 	return all

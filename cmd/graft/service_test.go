@@ -208,7 +208,7 @@ func TestLogIsReopenedWhenTheReloadFails(t *testing.T) {
 	r.signal(syscall.SIGHUP, "the reload failed")
 	r.get(r.listen[0] + "/after")
 	eventually(t, "the new file is written", func() bool { return strings.Contains(r.read("access.log"), "/after") })
-	contains(t, r.get(r.admin+"/metrics"), `graft_reloads_total{result="failed"} 1`, "graft_reload_failing 1\n")
+	contains(t, r.get(r.admin+"/metrics"), `graft_reloads_total{outcome="failed"} 1`, "graft_reload_failing 1\n")
 }
 
 func TestMetricsPassPromtool(t *testing.T) {
@@ -224,7 +224,7 @@ func TestMetricsPassPromtool(t *testing.T) {
 		return strings.Contains(text, `graft_migration_mismatched_total{migration="m"} 20`) &&
 			strings.Contains(text, `graft_requests_total{migration="m",side="legacy",status="2xx",upstream="app"} 20`)
 	})
-	contains(t, text, `graft_migration_stage{migration="m",stage="shadow"} 1`, `graft_reloads_total{result="ok"} 1`,
+	contains(t, text, `graft_migration_stage{migration="m",stage="shadow"} 1`, `graft_reloads_total{outcome="ok"} 1`,
 		"graft_request_duration_seconds_bucket{", "graft_server_up{", "graft_client_connections 1\n", "go_goroutines ",
 		"process_open_fds ", "graft_access_log_dropped_lines_total 0\n")
 	if strings.Contains(text, "unbounded") {

@@ -22,7 +22,7 @@ func (s *Server) metrics() http.Handler {
 	s.process = processMetrics{
 		prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "graft_reloads_total", Help: "Reloads of the configuration.",
-		}, []string{"result"}),
+		}, []string{"outcome"}),
 		prometheus.NewGauge(prometheus.GaugeOpts{
 			Name: "graft_reload_failing", Help: "1 if the last reload failed, so that the file is not what is serving.",
 		}),
@@ -59,11 +59,11 @@ func oneIf(is bool) float64 {
 
 // CountReload counts a reload by its outcome.
 func (s *Server) CountReload(err error) {
-	result, failing := "ok", 0.0
+	outcome, failing := "ok", 0.0
 	if err != nil {
-		result, failing = "failed", 1
+		outcome, failing = "failed", 1
 	}
-	s.process.reloads.WithLabelValues(result).Inc()
+	s.process.reloads.WithLabelValues(outcome).Inc()
 	s.process.reloadFailing.Set(failing)
 }
 

@@ -28,8 +28,8 @@ type Settings struct {
 	KeyFile, JWKS string
 	// Discover means that the JWKS is found from Issuer, by OpenID Connect.
 	Discover bool
-	// Refresh is how often a JWKS is fetched.
-	Refresh time.Duration
+	// Poll is how often a JWKS is fetched.
+	Poll time.Duration
 	Sign    *Signing
 	// Algorithm is for the secrets and RSA keys that name none; "" is HS256 and RS256.
 	Algorithm string

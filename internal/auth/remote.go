@@ -85,7 +85,7 @@ func (r *remote) begin() {
 
 func (r *remote) ended(err error) {
 	r.mu.Lock()
-	was, pause := r.failing, r.Refresh
+	was, pause := r.failing, r.Poll
 	if err != nil {
 		pause = min(pause, fetchGap)
 	}

@@ -51,7 +51,7 @@ func start(t testing.TB, dir string, server *testrig.Redis, s Settings) *rig {
 	testrig.Must(t, err)
 	r.close = sync.OnceFunc(func() { testrig.Must(t, service.Close()) })
 	t.Cleanup(r.close)
-	if s.Name, s.Refresh = "users", 5*time.Minute; s.From == nil {
+	if s.Name, s.Poll = "users", 5*time.Minute; s.From == nil {
 		s.From = []Place{{Name: "Authorization"}, {Cookie: true, Name: "token"}}
 	}
 	r.Provider, err = service.Provider(&s)

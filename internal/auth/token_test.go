@@ -136,11 +136,11 @@ func TestJWKS(t *testing.T) {
 	r.pass(fetchGap)
 	r.expect(two, nil)
 	served.Store("," + secondJWK)
-	r.pass(r.Refresh)
+	r.pass(r.Poll)
 	r.await(one, refuseSignature)
 
 	server.Close()
-	r.pass(r.Refresh)
+	r.pass(r.Poll)
 	r.log.Await(t, "last ones stay in use")
 	r.expect(sign(t, "EdDSA", second, "2", issuer+`,"new":1`), nil)
 	r.close()

@@ -47,7 +47,7 @@ func (c *Config) credentials() (all []body.Redaction) {
 }
 
 func (d *decoder) auth(c *Config, e entry) {
-	a := &Auth{auth.Settings{Name: e.key, Refresh: 5 * time.Minute}, len(c.Auth)}
+	a := &Auth{auth.Settings{Name: e.key, Poll: 5 * time.Minute}, len(c.Auth)}
 	c.Auth = append(c.Auth, a)
 	problems, seen := len(d.problems), sha256.New()
 	if !migrationName.MatchString(a.Name) {
@@ -59,7 +59,7 @@ func (d *decoder) auth(c *Config, e entry) {
 		"secret_env": each(d, &a.SecretEnv, parseVariable),
 		"key_file":   parsed(d, &a.KeyFile, func(text string) (string, error) { return d.path(text), auth.CheckKeyFile(d.path(text)) }),
 		"jwks":       parsed(d, &a.JWKS, parseWebURL),
-		"refresh":    parsed(d, &a.Refresh, parseDuration),
+		"poll":       parsed(d, &a.Poll, parseDuration),
 		"algorithm":  parsed(d, &a.Algorithm, among(auth.Algorithms)),
 		"issuer":     parsed(d, &a.Issuer, parseFilled),
 		"audience":   some(d, &a.Audience, parseFilled),

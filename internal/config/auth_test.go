@@ -14,7 +14,7 @@ func TestGateDefaults(t *testing.T) {
 	c, err := Parse("etc/g.yaml", []byte(gated+`events: {}
 routes:
   - {path: /a, to: app, auth: users, require: {scope: read write, role: ops, claims: {org: [1, 2]}}, limit: {rate: 5 / 10s, key: "claim:sub"}}
-  - {path: /b, to: app, login: {user: "json:$.user.name", failure: {status: [3xx, 422]}, issue: {auth: own, claims: {sub: "header:X-Id"}}}}`))
+  - {path: /b, to: app, login: {user: "json:$.user.name", failed_when: {status: [3xx, 422]}, issue: {auth: own, claims: {sub: "header:X-Id"}}}}`))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,7 +60,7 @@ func TestGateMistakes(t *testing.T) {
 		route("limit: {rate: 1/s, key: 'claim:sub'}"):                                "needs `auth`",
 		route("login: {failures: 3}"):                                                "login needs `user`",
 		route("login: {user: name}"):                                                 "not json:FIELD",
-		route("login: {user: basic, failure: {}}"):                                   "one or more of",
+		route("login: {user: basic, failed_when: {}}"):                               "one or more of",
 		route("login: {user: basic, issue: {auth: users, claims: {sub: 'json:a'}}}"): "needs `sign`",
 		route("login: {user: basic, issue: {auth: own, claims: {exp: 'json:a'}}}"):   "sets exp by itself",
 		route("login: {user: basic, issue: {auth: own, claims: {id: 'json:a'}}}"):    "needs `sub`",

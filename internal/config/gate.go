@@ -138,8 +138,8 @@ func (d *decoder) login(c *Config, r *Route, key string, n *node) {
 		"failures":         parsed(d, &l.Failures, parseCount),
 		"address_failures": parsed(d, &l.AddressFailures, parseCount),
 		"window":           parsed(d, &l.Window, parseDuration),
-		"failure":          func(key string, n *node) { l.Failure = d.pattern(key, n) },
-		"success":          func(key string, n *node) { l.Success = d.pattern(key, n) },
+		"failed_when":      func(key string, n *node) { l.Failure = d.pattern(key, n) },
+		"succeeded_when":   func(key string, n *node) { l.Success = d.pattern(key, n) },
 		"issue":            func(key string, n *node) { l.Issue = d.issue(c, key, n) },
 	})
 	d.require(n, key, "user")

@@ -36,7 +36,7 @@ type Event struct {
 
 	Migration string `json:"migration,omitempty"`
 	From      string `json:"from,omitempty"`
-	To        string `json:"to,omitempty"`
+	Stage     string `json:"stage,omitempty"`
 	Held      bool   `json:"held,omitempty"`
 	By        string `json:"by,omitempty"`
 	Reason    string `json:"reason,omitempty"`

@@ -75,7 +75,7 @@ func TestFileFollowsRotationAndMendsHalfALine(t *testing.T) {
 	o.Record(Event{Type: LoginFailed, Account: "a\"\n" + strings.Repeat("é", 5000), Address: "10.0.0.1"})
 	drained(t, o)
 	testrig.Must(t, os.Rename(path, path+".1"))
-	o.Record(Event{Type: StageChanged, Migration: "prices", From: "5%", To: "shadow", Held: true})
+	o.Record(Event{Type: StageChanged, Migration: "prices", From: "5%", Stage: "shadow", Held: true})
 	testrig.Must(t, o.Close())
 
 	var e Event
@@ -83,7 +83,7 @@ func TestFileFollowsRotationAndMendsHalfALine(t *testing.T) {
 	if e.Version != 1 || len(e.ID) != 36 || time.Since(e.Time) > time.Hour || len(e.Account) != maxText-1 || !strings.HasPrefix(e.Account, "a\"\né") {
 		t.Errorf("the event came as %+v", e)
 	}
-	const end = `"type":"stage.changed","migration":"prices","from":"5%","to":"shadow","held":true}`
+	const end = `"type":"stage.changed","migration":"prices","from":"5%","stage":"shadow","held":true}`
 	if got := lines(t, path); len(got) != 1 || !strings.HasSuffix(got[0], end) {
 		t.Errorf("after the rotation: %q", got)
 	}

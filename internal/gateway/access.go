@@ -119,7 +119,7 @@ func (k *keepers) use(p *plan) {
 
 func (k *keepers) tell(c store.Change) {
 	k.telling.Load().Record(events.Event{
-		Type: events.StageChanged, Time: c.At, Migration: c.Migration, From: c.From.String(), To: c.Stage.String(), Held: c.Held, By: c.By, Reason: c.Reason,
+		Type: events.StageChanged, Time: c.At, Migration: c.Migration, From: c.From.String(), Stage: c.Stage.String(), Held: c.Held, By: c.By, Reason: c.Reason,
 	})
 }
 

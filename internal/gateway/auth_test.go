@@ -228,8 +228,8 @@ func TestLoginForms(t *testing.T) {
 	r := start(t, `upstreams: {app: %s}
 routes:
   - {to: app}
-  - {path: /login, to: app, login: {user: "form:name", failures: 2, failure: {body: Wrong}}}
-  - {path: /moved, to: app, login: {user: "form:name", failures: 2, failure: {status: 302, location: /again}}}
+  - {path: /login, to: app, login: {user: "form:name", failures: 2, failed_when: {body: Wrong}}}
+  - {path: /moved, to: app, login: {user: "form:name", failures: 2, failed_when: {status: 302, location: /again}}}
   - {path: /api, to: app, login: {user: basic, failures: 2}}`, handlerURL(t, func(w http.ResponseWriter, r *http.Request) {
 		reached.Add(1)
 		_, password, _ := r.BasicAuth()

@@ -24,7 +24,7 @@ func TestLoginOverHTTP2ToAnApplicationThatAlwaysCompresses(t *testing.T) {
 auth: {users: {sign: {algorithm: EdDSA}}}
 routes:
   - {to: app, auth: users}
-  - {path: /login, to: app, login: {user: "json:name", failures: 1, success: {json: {ok: true}}, issue: {auth: users, claims: {sub: "json:id"}}}}`, app.URL)
+  - {path: /login, to: app, login: {user: "json:name", failures: 1, succeeded_when: {json: {ok: true}}, issue: {auth: users, claims: {sub: "json:id"}}}}`, app.URL)
 	transport := &http.Transport{Protocols: new(http.Protocols)}
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	defer transport.CloseIdleConnections()

@@ -35,7 +35,7 @@ routes:
   - {to: u}
   - {path: /admin, to: u, auth: users}
   - {path: /things, methods: [DELETE], to: u, auth: users}
-  - {path: /login, to: u, login: {user: "form:name", failures: 1, failure: {body: Wrong}}}`,
+  - {path: /login, to: u, login: {user: "form:name", failures: 1, failed_when: {body: Wrong}}}`,
 		serve(t, func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.Copy(io.Discard, r.Body)
 			if size, err := strconv.Atoi(r.URL.Query().Get("size")); err == nil {
