@@ -13,7 +13,7 @@ import (
 
 func serveCommand() *cobra.Command {
 	var file string
-	var flags config.Flags
+	var noFile config.NoFile
 	cmd := &cobra.Command{
 		Use:   "serve [-c FILE | --legacy URL [--go URL]]",
 		Short: "Run the gateway and its admin API",
@@ -29,7 +29,7 @@ requests under way finish; a second one does not wait.`,
 				return err
 			}
 			defer func() { from.tell(err) }()
-			c, err := serveConfig(cmd, file, &flags)
+			c, err := serveConfig(cmd, file, &noFile)
 			if err != nil {
 				return err
 			}
@@ -38,22 +38,22 @@ requests under way finish; a second one does not wait.`,
 	}
 	addFile(cmd, &file)
 	f := cmd.Flags()
-	f.StringSliceVar(&flags.Legacy, "legacy", nil, "the legacy service's `URL`, or unix:PATH; repeat it for several servers")
-	f.StringSliceVar(&flags.Go, "go", nil, "the Go port's `URL`, likewise")
-	f.StringVar(&flags.Listen, "listen", "", "the `address` for clients (default \""+config.DefaultListen+"\")")
-	f.StringVar(&flags.Admin, "admin", "", "the `address` of the admin API (default \""+config.DefaultAdmin+"\", or any free port)")
-	f.StringVar(&flags.Data, "data", "", "the `folder` for stages and samples (default \""+config.DefaultData+"\")")
-	f.StringVar(&flags.Key, "key", "", "the `key` that picks a caller's side: header:NAME, cookie:NAME, query:NAME or ip (default \"ip\")")
+	f.StringSliceVar(&noFile.Legacy, "legacy", nil, "the legacy service's `URL`, or unix:PATH; repeat it for several servers")
+	f.StringSliceVar(&noFile.Go, "go", nil, "the Go port's `URL`, likewise")
+	f.StringVar(&noFile.Listen, "listen", "", "the `address` for clients (default \""+config.DefaultListen+"\")")
+	f.StringVar(&noFile.Admin, "admin", "", "the `address` of the admin API (default \""+config.DefaultAdmin+"\", or any free port)")
+	f.StringVar(&noFile.Data, "data", "", "the `folder` for stages and samples (default \""+config.DefaultData+"\")")
+	f.StringVar(&noFile.Key, "key", "", "the `key` that picks a caller's side: header:NAME, cookie:NAME, query:NAME or ip (default \"ip\")")
 	cmd.MarkFlagsMutuallyExclusive("config", "legacy")
 	return cmd
 }
 
-func serveConfig(cmd *cobra.Command, file string, flags *config.Flags) (*config.Config, error) {
+func serveConfig(cmd *cobra.Command, file string, noFile *config.NoFile) (*config.Config, error) {
 	if cmd.Flags().Changed("legacy") {
-		if flags.Key != "" && flags.Go == nil {
+		if noFile.Key != "" && noFile.Go == nil {
 			return nil, wrongCallf("--key needs --go")
 		}
-		c, err := flags.Config()
+		c, err := noFile.Config()
 		if err != nil {
 			return nil, wrongCall{err}
 		}

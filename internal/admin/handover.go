@@ -15,9 +15,9 @@ type handover struct {
 	successor http.Handler
 }
 
-// guard makes a request wait for the outcome of an upgrade, and then has the process that is serving answer it. A
+// await makes a request wait for the outcome of an upgrade, and then has the process that is serving answer it. A
 // rollback never waits: it reaches every process through the store.
-func (h *handover) guard(pattern string, handle http.HandlerFunc) http.HandlerFunc {
+func (h *handover) await(pattern string, handle http.HandlerFunc) http.HandlerFunc {
 	if strings.HasSuffix(pattern, "/rollback") {
 		return handle
 	}

@@ -105,7 +105,7 @@ func (p *proposal) move(e *Endpoint) {
 	if !slices.ContainsFunc(p.moved, func(other claim) bool {
 		return other.Host == e.Host && other.Path.String() == e.Path && other.present == c.present && other.Lists([]byte(e.Method))
 	}) {
-		guards, ok := p.guards(c)
+		shields, ok := p.shields(c)
 		if !ok {
 			p.routes += fmt.Sprintf("  # %s %s%s is ready, but a route for it would take requests from other routes.\n", e.Method, e.Host, e.Path)
 			return
@@ -114,8 +114,8 @@ func (p *proposal) move(e *Endpoint) {
 			return
 		}
 		p.moved = append(p.moved, c)
-		for _, guard := range guards {
-			p.writeGuard(guard)
+		for _, shield := range shields {
+			p.writeShield(shield)
 		}
 	}
 	p.accepted = append(p.accepted, e.Accepted...)
@@ -142,7 +142,7 @@ func (p *proposal) write(c claim, migration string) bool {
 	return true
 }
 
-func (p *proposal) writeGuard(c claim) {
+func (p *proposal) writeShield(c claim) {
 	m, path := c.present.Migration, c.present.Path.String()
 	if p.write(c, "") && m != nil && slices.ContainsFunc(m.Compare, func(r compare.Rule) bool { return r.When.Route == path }) {
 		p.routes += fmt.Sprintf("  # Repeat for the route above the rules of %s that have when: {route: %q}.\n", m.Name, path)

@@ -84,7 +84,7 @@ func (s *Server) handler(token string) http.Handler {
 	routes := s.routes()
 	routes["GET "+LockoutsPath], routes["POST "+LiftPath] = s.lockouts, s.lift
 	for pattern, handle := range routes {
-		api.Handle(pattern, s.handover.guard(pattern, func(w http.ResponseWriter, r *http.Request) {
+		api.Handle(pattern, s.handover.await(pattern, func(w http.ResponseWriter, r *http.Request) {
 			result, err := handle(r)
 			reply(w, result, err)
 		}))

@@ -7,12 +7,10 @@ import (
 	"graft/internal/memory"
 )
 
-// maxCached bounds the memory of one provider's cache. It has room for some 50,000 tokens of usual size.
+// maxCached bounds the memory of one provider's cache. It has room for some 60,000 tokens of usual size.
 var maxCached = memory.Budget(128 << 20)
 
-const (
-	cacheShards = 64
-)
+const cacheShards = 64
 
 // cache holds the credentials that were accepted. Refused ones never enter, so a stranger cannot fill it.
 type cache struct {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -145,55 +144,6 @@ func (d *decoder) ask(c *Config, key string, n *node) *auth.Ask {
 		a.Upstream = to.Index
 	}
 	return a
-}
-
-// some is each, for a list that would mean nothing if it were empty.
-func some[T any](d *decoder, to *[]T, parse func(string) (T, error)) func(string, *node) {
-	return func(key string, n *node) {
-		if each(d, to, parse)(key, n); len(*to) == 0 {
-			d.fail(n, "%s is empty", key)
-		}
-	}
-}
-
-// among returns a parser of a name from a list, in any case.
-func among(names []string) func(string) (string, error) {
-	return func(text string) (string, error) {
-		if i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, text) }); i >= 0 {
-			return names[i], nil
-		}
-		return "", fmt.Errorf("%q is not one of %s", text, strings.Join(names, ", "))
-	}
-}
-
-func parseFilled(text string) (string, error) {
-	if text == "" {
-		return "", errors.New("it is empty")
-	}
-	return text, nil
-}
-
-// parseVariable never quotes its text, which may be the secret itself.
-func parseVariable(text string) (string, error) {
-	if text == "" || strings.Trim(strings.ToLower(text), "abcdefghijklmnopqrstuvwxyz0123456789_") != "" {
-		return "", errors.New("this is the name of an environment variable, such as JWT_SECRET, and not its value")
-	}
-	return text, nil
-}
-
-// parseWebURL never quotes its text, which may hold a password.
-func parseWebURL(text string) (string, error) {
-	if u, err := url.Parse(text); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return "", errors.New("this is not an http:// or https:// URL")
-	}
-	return text, nil
-}
-
-func parseTarget(text string) (string, error) {
-	if !strings.HasPrefix(text, "/") || strings.ContainsFunc(text, func(c rune) bool { return c <= ' ' || c > '~' || c == '#' }) {
-		return "", fmt.Errorf("%q is not a path in ASCII that starts with /", text)
-	}
-	return text, nil
 }
 
 func parsePlace(text string) (auth.Place, error) {

@@ -31,7 +31,7 @@ const maxFile = 16 << 20
 
 // Config is a whole configuration.
 type Config struct {
-	// File is where it came from; "" if from flags.
+	// File is where it came from; "" for a NoFile.
 	File string
 	// Text is its YAML.
 	Text   []byte

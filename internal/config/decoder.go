@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v4"
 
@@ -148,43 +146,6 @@ func (d *decoder) text(to *string) func(string, *node) {
 	return parsed(d, to, func(text string) (string, error) { return text, nil })
 }
 
-func parseBool(text string) (bool, error) {
-	switch strings.ToLower(text) {
-	case "true", "yes", "on":
-		return true, nil
-	case "false", "no", "off":
-		return false, nil
-	}
-	return false, fmt.Errorf("%q is neither true nor false", text)
-}
-
-func parseDuration(text string) (time.Duration, error) {
-	duration, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
-	if err != nil || duration <= 0 || duration > 365*24*time.Hour {
-		return 0, fmt.Errorf("%q is not a time above zero and within a year, with a unit, such as 500ms, 30s, 5m or 2h", text)
-	}
-	return duration, nil
-}
-
-func parseCount(text string) (int, error) {
-	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 || n > 65535 {
-		return 0, fmt.Errorf("%q is not a whole number from 1 to 65535", text)
-	}
-	return n, nil
-}
-
-// oneOf returns a parser of a word from a list, in any case.
-func oneOf[T any](words map[string]T) func(string) (T, error) {
-	return func(text string) (T, error) {
-		value, ok := words[strings.ToLower(text)]
-		if !ok {
-			return value, errors.New(Unknown("value", text, slices.Sorted(maps.Keys(words))))
-		}
-		return value, nil
-	}
-}
-
 // find returns the thing of a name, or an error that gives the nearest.
 func find[T any](what, name string, all map[string]T) (T, error) {
 	found, ok := all[name]
@@ -229,4 +190,23 @@ func distance(a, b string) int {
 		}
 	}
 	return row[len(b)]
+}
+
+// some is each, for a list that would mean nothing if it were empty.
+func some[T any](d *decoder, to *[]T, parse func(string) (T, error)) func(string, *node) {
+	return func(key string, n *node) {
+		if each(d, to, parse)(key, n); len(*to) == 0 {
+			d.fail(n, "%s is empty", key)
+		}
+	}
+}
+
+// require notes the keys that a mapping lacks, unless a misspelt key may already have been reported in their place.
+func (d *decoder) require(n *node, what string, keys ...string) {
+	for _, key := range keys {
+		misspelt := slices.ContainsFunc(n.entries, func(e entry) bool { return e.key != key && distance(e.key, key) < 2 })
+		if n.kind == mapping && n.get(key) == nil && (!misspelt || len(d.problems) == 0) {
+			d.fail(n, "%s needs `%s`", what, key)
+		}
+	}
 }

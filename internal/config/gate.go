@@ -249,14 +249,6 @@ func (d *decoder) limit(r *Route, key string, n *node) {
 	l.Rate, r.Limit = limit.NewRate(fmt.Sprint(r.Host, r.Path, r.Exact, r.Methods, l.Key), at.count, at.period, burst), l
 }
 
-func parseMany(text string) (int, error) {
-	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 || n > 1e9 {
-		return 0, fmt.Errorf("%q is not a whole number from 1 to 1000000000", text)
-	}
-	return n, nil
-}
-
 var periods = map[string]string{
 	"s": "1s", "sec": "1s", "second": "1s", "m": "1m", "min": "1m", "minute": "1m", "h": "1h", "hour": "1h", "d": "24h", "day": "24h",
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,6 +16,9 @@ import (
 
 // migrationName is safe as it stands in a URL, a shell and a file name.
 var migrationName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$`)
+
+// defaultNoiseCalls is the budget for asking legacy again, in calls a second.
+const defaultNoiseCalls = 10
 
 func (d *decoder) migration(c *Config, e entry) {
 	m := &Migration{
@@ -38,7 +42,7 @@ func (d *decoder) migration(c *Config, e entry) {
 		"mark":        parsed(d, &m.Mark, parseMark),
 		"declines":    parsed(d, &m.Declines, parseDeclines),
 		"timeout":     parsed(d, &m.Timeout, parseDuration),
-		"noise_calls": parsed(d, &m.NoiseCalls, parseNoiseCalls),
+		"noise_calls": parsed(d, &m.NoiseCalls, between(0, 1000)),
 		"steps":       func(_ string, n *node) { d.steps(&m.Guard, n) },
 		"auto":        parsed(d, &m.Guard.Auto, parseBool),
 		"guard":       func(_ string, n *node) { d.guard(m, n) },
@@ -90,4 +94,25 @@ func parseMark(text string) (string, error) {
 		return "", fmt.Errorf("%q is not a header name that graft can have to itself, such as X-Graft-Shadow", text)
 	}
 	return text, nil
+}
+
+// parseMovingKey reads a migration's key, which unlike other keys may be a segment of the path.
+func parseMovingKey(text string) (Key, error) {
+	from, name, _ := strings.Cut(text, ":")
+	if name = strings.TrimSpace(name); strings.EqualFold(from, "segment") && name != "" {
+		return Key{KeySegment, name}, nil
+	}
+	key, err := parseKey(text)
+	if err != nil {
+		err = fmt.Errorf("%w, or segment:NAME", err)
+	}
+	return key, err
+}
+
+func parseDeclines(text string) (int, error) {
+	status, err := strconv.Atoi(text)
+	if err != nil || status < 400 || status > 599 {
+		return 0, fmt.Errorf("%q is not a status from 400 to 599, such as 501", text)
+	}
+	return status, nil
 }

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"graft/internal/message"
 	"graft/internal/registry"
 	"graft/internal/upstream"
 )
@@ -94,13 +93,6 @@ func parseSeconds(text string) (time.Duration, error) {
 func parseSegment(text string) (string, error) {
 	if text == "shared" {
 		return "", nil
-	}
-	return text, nil
-}
-
-func parseCookieName(text string) (string, error) {
-	if !message.IsToken(text) {
-		return "", fmt.Errorf("%q is not the name of a cookie", text)
 	}
 	return text, nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"graft/internal/message"
+	"graft/internal/migration"
 	"graft/internal/route"
 )
 
@@ -101,4 +102,42 @@ func parseMethod(text string) (string, error) {
 		return "", fmt.Errorf("%q is not a method: list several as [GET, POST]", text)
 	}
 	return strings.ToUpper(text), nil
+}
+
+// join makes a route a part of its migration.
+func (r *Route) join() {
+	r.Part = strings.TrimSpace(strings.Join(r.Methods, ",") + " " + r.Host + r.Path.String())
+	if r.Exact {
+		r.Part += " (exact)"
+	}
+	part := migration.Part{Name: r.Part, Compared: r.Methods == nil && r.Effect != EffectWrites}
+	writes := r.writes()
+	part.Compared = part.Compared || len(writes) < len(r.Methods)
+	switch {
+	case r.ReadBack == nil && !r.Waived:
+		part.Unchecked = writes
+	case r.ReadBack == nil:
+	case part.Compared: // its reads must not carry the verdict on its writes
+		r.ReadBack.Part = r.Part + " (writes)"
+		r.Migration.Parts = append(r.Migration.Parts, migration.Part{Name: r.ReadBack.Part, Compared: true})
+	default:
+		r.ReadBack.Part, part.Compared = r.Part, true
+	}
+	// A route of writes that lists no method never moves, and so has nothing to prove.
+	if part.Compared || r.Methods != nil {
+		r.Migration.Parts = append(r.Migration.Parts, part)
+	}
+}
+
+// findKeySegment sets r.KeyAt. A route without the segment is refused, since its callers would silently stay on legacy.
+func (d *decoder) findKeySegment(r *Route, n *node) {
+	key := r.Migration.Key
+	if key.Source != KeySegment {
+		return
+	}
+	if at := r.Path.Named(key.Name); at != nil {
+		r.KeyAt = at[0]
+	} else {
+		d.fail(n, "the key of migration %q is the segment {%s}, which this route's path lacks", r.Migration.Name, key.Name)
+	}
 }

@@ -24,7 +24,7 @@ func (d *decoder) config(c *Config, root *node) {
 		"timeouts":  func(_ string, n *node) { d.timeouts(&c.Timeouts, n) },
 		"data":      nil, "upstreams": nil, "migrations": nil, "routes": nil, "redact": nil, "auth": nil, "events": nil, "flags": nil,
 		"store":   func(_ string, n *node) { d.store(&c.Store, n) },
-		"webhook": parsed(d, &c.Webhook, parseWebhook),
+		"webhook": parsed(d, &c.Webhook, parseWebURL),
 		"nats":    func(_ string, n *node) { d.nats(c, n) },
 	}
 	maps.Copy(valid, d.observing(&c.Observing))
@@ -56,16 +56,6 @@ func (d *decoder) data(n *node) string {
 		dir = n.text
 	}
 	return d.path(dir)
-}
-
-// require notes the keys that a mapping lacks, unless a misspelt key may already have been reported in their place.
-func (d *decoder) require(n *node, what string, keys ...string) {
-	for _, key := range keys {
-		misspelt := slices.ContainsFunc(n.entries, func(e entry) bool { return e.key != key && distance(e.key, key) < 2 })
-		if n.kind == mapping && n.get(key) == nil && (!misspelt || len(d.problems) == 0) {
-			d.fail(n, "%s needs `%s`", what, key)
-		}
-	}
 }
 
 func (d *decoder) forwarded(f *Forwarded, n *node) {

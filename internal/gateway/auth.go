@@ -158,7 +158,7 @@ func (x *exchange) authorize(g *gate) bool {
 
 func (x *exchange) isMethod(method string) bool { return string(x.request.Method) == method }
 
-// forwardClaims is the end of stage 4, when no field of these names is left from the client.
+// forwardClaims is the end of phase 4, when no field of these names is left from the client.
 func (x *exchange) forwardClaims() {
 	h := x.request.Header
 	own := len(h)

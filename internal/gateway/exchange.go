@@ -88,7 +88,7 @@ func (x *exchange) begin() {
 	x.observeBegin()
 }
 
-// run takes x.request through stages 3 to 9, and reports whether the client got a whole response.
+// run takes x.request through phases 3 to 9, and reports whether the client got a whole response.
 func (x *exchange) run(body message.Source) bool {
 	req := &x.request
 	if x.gateway.registered != nil {
@@ -163,7 +163,7 @@ func (x *exchange) override() []byte {
 	return nil
 }
 
-// send is stage 6 for one upstream.
+// send is phase 6 for one upstream.
 func (x *exchange) send(t *target) *upstream.Failure {
 	x.target = t
 	// A gRPC stream may be silent before its first message. The client's word for that is not enough to hold a prefork worker.

@@ -1,19 +1,19 @@
-// Package gateway has the listeners and the life of a request:
+// Package gateway has the listeners and the life of a request, in these phases:
 //
 //  1. Accept. A connection waits for its next request with no goroutine and no buffer (server.go, workers.go).
 //  2. Decode. A worker reads any PROXY header and TLS handshake (greet.go), and the head into the neutral message
-//     (http1.go, http2.go). No later stage knows the protocol.
-//  3. Route. The current plan gives the route (exchange.go, plan.go).
+//     (http1.go, http2.go). No later phase knows the protocol.
+//  3. Route. The current plan gives the route (exchange.go, plan.go), or else NATS has registered one (registered*.go).
 //     The request then passes the gates of `auth`, `limit` and `login`, or is refused (gates.go, auth.go, login.go).
 //  4. Rewrite. Forwarding headers are set, marks removed, claims added and the prefix stripped (rewrite.go).
 //  5. Choose. On a moving route, the stage, the caller's key and any flag pick the side (side.go, flags.go).
-//  6. Call. The request goes to that side; if Go fails it harmlessly, to legacy (side.go, package upstream).
+//  6. Call. The request goes to that side; if Go declines it or fails it harmlessly, to legacy (side.go, package upstream).
 //  7. Relay. The answer streams to the client, and is copied if it is to be compared (relay.go, tunnel.go).
 //  8. Compare. Off the client's path, the other side gets an extra call, and the outcome is counted (pair.go, lane.go).
-//     The guard is told how each side did (guard.go), and judges that on a goroutine of its own.
-//  9. Log (accesslog.go).
+//     The guard is told how each side did (outcome.go), and judges that on a goroutine of its own.
+//  9. Log. The request is counted, traced and logged (observe.go, metrics.go, traffic.go).
 //
-// Stages 1 to 7 allocate nothing for an ordinary request, and wait for nothing but its client and its server.
+// Phases 1 to 7 allocate nothing for an ordinary request, and wait for nothing but its client and its server.
 package gateway
 
 import (
@@ -111,6 +111,12 @@ func (g *Gateway) Migrations() (*config.Config, []*migration.Migration) {
 	return p.Config, p.all()
 }
 
+// Functions returns what publishes stages to the workers of cut-over functions, and takes their reports.
+func (g *Gateway) Functions() *functions.Hub { return g.functions }
+
+// Findings returns the set that stores the migrations' evidence, for handing it over to another process.
+func (g *Gateway) Findings() *migration.Set { return g.migrations }
+
 // Traffic returns the counts of requests by endpoint.
 func (g *Gateway) Traffic() *Traffic { return &g.traffic }
 
@@ -121,7 +127,7 @@ func (g *Gateway) openMigrations(c *config.Config) (err error) {
 	if g.shared, err = c.Store.Open(); err != nil {
 		return err
 	}
-	if g.migrations, err = migration.NewSharedSet(g.env.Store, g.shared, g.log); err != nil {
+	if g.migrations, err = migration.NewSet(g.env.Store, g.shared, g.log); err != nil {
 		return errors.Join(err, g.closeShared())
 	}
 	g.webhook = startWebhook(c.Webhook, g.log)

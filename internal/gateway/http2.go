@@ -125,7 +125,7 @@ var (
 	http2Buffers = sync.Pool{New: func() any { return new([http2Buffer]byte) }}
 )
 
-// ServeHTTP is stage 2 for HTTP/2.
+// ServeHTTP is phase 2 for HTTP/2.
 func (hc *http2Conn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c, h := (*conn)(hc), http2Clients.Get().(*http2)
 	g, x := c.server.gateway, &h.exchange

@@ -134,7 +134,7 @@ func (l *lane) hire() worker[*pair] {
 
 func (e *extraCaller) end() { e.unwatch() }
 
-// do is stage 8.
+// do is phase 8.
 func (e *extraCaller) do(p *pair) (fit bool) {
 	handed := false
 	defer func() {

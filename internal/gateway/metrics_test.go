@@ -13,7 +13,7 @@ import (
 	"graft/internal/upstream"
 )
 
-// answered returns an exchange that has come to stage 9, on a gateway that has nothing else.
+// answered returns an exchange that has come to phase 9, on a gateway that has nothing else.
 func answered(tb testing.TB, more string) *exchange {
 	c, err := config.Parse("graft.yaml", []byte("upstreams: {app: 'http://127.0.0.1:1'}\nroutes: [{to: app}]\n"+more))
 	g := new(Gateway)

@@ -10,7 +10,6 @@ import (
 	"graft/internal/accesslog"
 	"graft/internal/config"
 	"graft/internal/message"
-	"graft/internal/migration"
 	"graft/internal/sock"
 	"graft/internal/trace"
 )
@@ -66,9 +65,6 @@ func (g *Gateway) openAccessLog(c *config.Config) error {
 // ReopenLog opens the access log anew, as a successful Reload does, so that it follows a rotation.
 func (g *Gateway) ReopenLog() error { return g.openAccessLog(g.plan.Load().Config) }
 
-// Findings returns the set that stores the migrations' evidence, for handing it over to another process.
-func (g *Gateway) Findings() *migration.Set { return g.migrations }
-
 func (g *Gateway) closeObserver() {
 	if g.observer.access.Close() != nil {
 		g.log.Warn("the access log is blocked, and its last lines are lost")
@@ -108,7 +104,7 @@ func (x *exchange) observeBegin() {
 	x.ids.reset()
 }
 
-// end is stage 9.
+// end is phase 9.
 func (x *exchange) end() {
 	x.ended = sock.Now()
 	took := x.ended - x.began

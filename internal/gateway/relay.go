@@ -9,7 +9,7 @@ import (
 	"graft/internal/upstream"
 )
 
-// relay is stage 7. An error from the upstream is an *upstream.Failure, and any other is the client's.
+// relay is phase 7. An error from the upstream is an *upstream.Failure, and any other is the client's.
 func (x *exchange) relay() error {
 	resp := &x.call.Response
 	// A server that refuses a request, or closes after answering, does not want the rest of its body (RFC 9112,

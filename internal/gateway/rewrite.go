@@ -15,7 +15,7 @@ var (
 	https          = []byte("https")
 )
 
-// rewrite is stage 4. It runs once, so that both sides of a migration get the same request.
+// rewrite is phase 4. It runs once, so that both sides of a migration get the same request.
 func (x *exchange) rewrite() {
 	req, forwarded := &x.request, &x.plan.Forwarded
 	if req.Host == nil { // HTTP/1.0 can do without, but the upstream is spoken to in HTTP/1.1

@@ -16,7 +16,7 @@ import (
 	"graft/internal/upstream"
 )
 
-// migrate is stages 5 to 7 on a moving route, and hands the answer on to stage 8.
+// migrate is phases 5 to 7 on a moving route, and hands the answer on to phase 8.
 func (x *exchange) migrate(m *moving) {
 	period, harmless := m.Period(), x.options.Harmless
 	key := x.findKey(&m.config.Key)
@@ -103,7 +103,7 @@ func (x *exchange) Secret() (secret [route.MaxDepth]bool) {
 	return secret
 }
 
-// choose is stage 5.
+// choose is phase 5.
 func (x *exchange) choose(m *moving, at stage.Stage, key []byte) stage.Side {
 	// Agreeing on GET proves nothing about POST, so a write moves only if its route says so.
 	if !x.options.Harmless && !x.listed() {
@@ -213,7 +213,7 @@ func (x *exchange) beginPair(m *moving, period *migration.Period, side stage.Sid
 	return skip
 }
 
-// finishPair hands x.pair on to stage 8, or drops it.
+// finishPair hands x.pair on to phase 8, or drops it.
 func (x *exchange) finishPair(side stage.Side, err error) (handed bool) {
 	p := x.pair
 	content, trailer, whole := x.upload.Whole()

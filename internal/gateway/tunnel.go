@@ -8,7 +8,7 @@ import (
 	"graft/internal/sock"
 )
 
-// tunnel is stage 7 after a 101: bytes pass both ways until both have ended. The end of one direction is passed on
+// tunnel is phase 7 after a 101: bytes pass both ways until both have ended. The end of one direction is passed on
 // as such, and the other stays open.
 func (x *exchange) tunnel() error {
 	x.client.Respond(&x.call.Response, true)

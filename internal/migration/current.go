@@ -9,18 +9,9 @@ type current struct {
 }
 
 func (c *current) Store(p *Period) {
-	if c.Swap(p) != p {
-		c.notify()
+	if c.Swap(p) == p {
+		return
 	}
-}
-
-func (c *current) CompareAndSwap(old, p *Period) {
-	if c.Pointer.CompareAndSwap(old, p) {
-		c.notify()
-	}
-}
-
-func (c *current) notify() {
 	if wake := c.wake.Load(); wake != nil {
 		select {
 		case *wake <- struct{}{}:

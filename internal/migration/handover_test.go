@@ -26,7 +26,8 @@ func newGeneration(t *testing.T, dir string) generation {
 	db, err := store.Open(dir)
 	succeed(t, err)
 	t.Cleanup(func() { _ = db.Close() })
-	set := NewSet(db, slog.New(slog.DiscardHandler))
+	set, err := NewSet(db, nil, slog.New(slog.DiscardHandler))
+	must(t, err)
 	m, err := set.Configure(Settings{Name: "m", Start: stage.Shadow})
 	succeed(t, err)
 	return generation{set, m}

@@ -34,7 +34,9 @@ func run(t *testing.T, dir string, start stage.Stage, rules string) *process {
 	t.Helper()
 	s, err := store.Open(dir)
 	must(t, err)
-	p := &process{set: NewSet(s, slog.New(slog.DiscardHandler))}
+	p := new(process)
+	p.set, err = NewSet(s, nil, slog.New(slog.DiscardHandler))
+	must(t, err)
 	p.Migration, err = p.set.Configure(Settings{Name: "m", Start: start, Rules: rules})
 	must(t, err)
 	p.end = func() {

@@ -33,6 +33,7 @@ const (
 	SkipMemory        Skip = "memory"         // the answers waiting to be compared had filled their memory
 	SkipTooLarge      Skip = "too_large"      // the request or an answer was too large to keep
 	SkipStream        Skip = "stream"         // the answer does not end
+	SkipDeclined      Skip = "declined"       // Go left it to legacy
 	SkipCaller        Skip = "caller"         // the caller left, or did not send its whole request
 	SkipGoError       Skip = "go_error"       // Go gave no answer
 	SkipGoTimeout     Skip = "go_timeout"     // Go gave none in time

@@ -38,19 +38,12 @@ type Set struct {
 	listed     atomic.Pointer[[]*Migration] // the same, to be read while mu waits for the store
 }
 
-// NewSet returns an empty set with no replicas, which needs Close. The store stays the caller's.
-func NewSet(s *store.Store, log *slog.Logger) *Set { return newSet(s, nil, "", log) }
-
-// NewSharedSet is NewSet for a replica. If shared is nil, there are no others.
-func NewSharedSet(s *store.Store, shared *store.Shared, log *slog.Logger) (*Set, error) {
-	replica, err := s.Replica()
+// NewSet returns an empty set, which needs Close. shared is nil without replicas. Both stores stay the caller's.
+func NewSet(local *store.Store, shared *store.Shared, log *slog.Logger) (*Set, error) {
+	replica, err := local.Replica()
 	if err != nil {
 		return nil, err
 	}
-	return newSet(s, shared, replica, log), nil
-}
-
-func newSet(local *store.Store, shared *store.Shared, replica string, log *slog.Logger) *Set {
 	s := &Set{
 		store: local, shared: shared, replica: replica, log: log,
 		stop: make(chan struct{}), wake: make(chan struct{}, 1), migrations: map[string]*Migration{},
@@ -64,7 +57,7 @@ func newSet(local *store.Store, shared *store.Shared, replica string, log *slog.
 		thorough = !thorough || s.CutOff() != nil
 		return s.drive(thorough)
 	}, "stages cannot be shared or stored; traffic and rollbacks are not affected, and nothing is promoted", "stages are shared and stored again"))
-	return s
+	return s, nil
 }
 
 // logged returns a function that calls do, and logs when that begins and ends failing.

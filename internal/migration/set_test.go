@@ -32,7 +32,7 @@ func startReplica(t *testing.T, shared *store.Shared) *replica {
 	dir, r := t.TempDir(), new(replica)
 	local, err := store.Open(dir)
 	must(t, err)
-	r.Set, err = NewSharedSet(local, shared, slog.New(slog.DiscardHandler))
+	r.Set, err = NewSet(local, shared, slog.New(slog.DiscardHandler))
 	must(t, err)
 	r.db, err = sql.Open("sqlite", filepath.Join(dir, store.File)+"?_pragma=busy_timeout(5000)")
 	must(t, err)

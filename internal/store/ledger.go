@@ -2,50 +2,23 @@ package store
 
 import (
 	"database/sql"
-	"errors"
-	"fmt"
-	"net/url"
 	"path/filepath"
 )
 
 // Ledger is a database that requests write to, in a file of its own so that they never wait for the evidence. A write that
 // has returned survives kill -9, but a loss of power only after Sync. Several processes may have it open.
 type Ledger struct {
-	store Store
+	store *Store
 }
 
 // OpenLedger opens a file in a folder, making both if need be. formats holds the steps from an empty database to today's
 // format.
 func OpenLedger(dir, name string, formats ...string) (*Ledger, error) {
-	path, err := filepath.Abs(filepath.Join(dir, name))
-	if err == nil {
-		err = create(path)
-	}
+	s, err := open(filepath.Join(dir, name), formats, "synchronous(NORMAL)", "secure_delete(FAST)", "temp_store(MEMORY)")
 	if err != nil {
 		return nil, err
 	}
-	const options = "_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)" +
-		"&_pragma=journal_size_limit(4194304)&_pragma=secure_delete(FAST)&_pragma=temp_store(MEMORY)"
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String())
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(1)
-	l := &Ledger{Store{db: db, path: path}}
-	err = l.store.insist(func(tx *sql.Tx) (err error) {
-		var at int
-		if err = tx.QueryRow("PRAGMA user_version").Scan(&at); at > len(formats) {
-			return fmt.Errorf("format %d is from a later graft, and this one reads up to %d: upgrade graft", at, len(formats))
-		}
-		for ; err == nil && at < len(formats); at++ {
-			_, err = tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", formats[at], at+1))
-		}
-		return err
-	})
-	if err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	return l, nil
+	return &Ledger{s}, nil
 }
 
 // Write makes a change in one transaction, during which no other process writes.

@@ -83,26 +83,35 @@ type Store struct {
 
 // Open opens the store in a folder, making both if need be.
 func Open(dir string) (*Store, error) {
-	path, err := filepath.Abs(filepath.Join(dir, File))
+	s, err := open(filepath.Join(dir, File), schema, "synchronous(FULL)", "secure_delete(ON)")
+	if err == nil {
+		replenish(dir)
+	}
+	return s, err
+}
+
+// open opens a database, and takes it through the steps of formats that it has not had.
+func open(file string, formats []string, pragmas ...string) (*Store, error) {
+	path, err := filepath.Abs(file)
+	if err == nil {
+		err = create(path)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if err := create(path); err != nil {
-		return nil, err
+	options := url.Values{
+		"_txlock": {"immediate"},
+		"_pragma": append([]string{"busy_timeout(5000)", "journal_mode(WAL)", "journal_size_limit(4194304)"}, pragmas...),
 	}
-	options := url.Values{"_txlock": {"immediate"}, "_pragma": {
-		"busy_timeout(5000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(4194304)", "secure_delete(ON)",
-	}}
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
 	if err != nil {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
 	s := &Store{db, path}
-	if err := s.insist(upgrade); err != nil {
+	if err := s.insist(func(tx *sql.Tx) error { return upgrade(tx, formats) }); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	replenish(dir)
 	return s, nil
 }
 
@@ -121,16 +130,16 @@ func create(path string) error {
 	return f.Close()
 }
 
-func upgrade(tx *sql.Tx) error {
+func upgrade(tx *sql.Tx, formats []string) error {
 	var version int
 	if err := tx.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
 		return err
 	}
-	if version > len(schema) {
-		return fmt.Errorf("format %d is from a later graft, and this one reads up to %d: upgrade graft", version, len(schema))
+	if version > len(formats) {
+		return fmt.Errorf("format %d is from a later graft, and this one reads up to %d: upgrade graft", version, len(formats))
 	}
-	for ; version < len(schema); version++ {
-		if _, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", schema[version], version+1)); err != nil {
+	for ; version < len(formats); version++ {
+		if _, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", formats[version], version+1)); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,7 @@
 // imports only the standard library and package compare, which is copied too.
 //
 // A call is one exchange: the host sends an operation and a message, and gets a status and a message. Exchanges arrive
-// on the host's own thread (enter.go) or through a sidecar's shared memory (sidecar.go), and nothing else differs between
+// on the host's own thread (enter.go) or through a sidecar's shared memory (sidecar_linux.go), and nothing else differs between
 // the modes. A function that takes a context or a callback is a talk of several exchanges (talk.go), so that no host
 // code ever runs above Go's frames. Calls that are being cut over are followed by a watcher (watch_linux.go).
 //

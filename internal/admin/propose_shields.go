@@ -9,10 +9,10 @@ import (
 	"graft/internal/route"
 )
 
-// guards returns the routes that keep in their place the requests that a new route would take and must not: those of
+// shields returns the routes that keep in their place the requests that a new route would take and must not: those of
 // other routes, as /users/{id}/orders would from /users/admin, and those of endpoints that are not ready, as
 // /users/{id} would from /users/me. It is not ok if routes cannot safely do that.
-func (p *proposal) guards(c claim) (guards []claim, ok bool) {
+func (p *proposal) shields(c claim) (shields []claim, ok bool) {
 	path, methods := c.Path.String(), c.Methods
 	if methods[0] == http.MethodGet {
 		methods = []string{http.MethodGet, http.MethodHead}
@@ -23,9 +23,9 @@ func (p *proposal) guards(c claim) (guards []claim, ok bool) {
 			continue
 		}
 		for _, method := range methods {
-			if guard, ok := p.claim(c.Host, method, shared); ok && guard.present == r && beats(c.Rule, r.Rule, method, shared) {
-				guards = append(guards, guard)
-				break // a guard for GET takes HEAD too
+			if shield, ok := p.claim(c.Host, method, shared); ok && shield.present == r && beats(c.Rule, r.Rule, method, shared) {
+				shields = append(shields, shield)
+				break // a shield for GET takes HEAD too
 			}
 		}
 	}
@@ -34,12 +34,12 @@ func (p *proposal) guards(c claim) (guards []claim, ok bool) {
 		if e.Ready || !e.routable() || e.Host != c.Host || !c.Lists([]byte(e.Method)) {
 			continue
 		}
-		guard, ok := p.claim(e.Host, e.Method, e.Path)
-		if ok && guard.present == c.present && guard.Path.Len() == c.Path.Len() && c.Path.Covers(guard.Path) {
-			guards = append(guards, guard)
+		shield, ok := p.claim(e.Host, e.Method, e.Path)
+		if ok && shield.present == c.present && shield.Path.Len() == c.Path.Len() && c.Path.Covers(shield.Path) {
+			shields = append(shields, shield)
 		}
 	}
-	return guards, !slices.ContainsFunc(guards, movesWrites) && !crossed(c, guards)
+	return shields, !slices.ContainsFunc(shields, movesWrites) && !crossed(c, shields)
 }
 
 // narrow returns path with the segments that other spells out, and whether any request can match both. Where both
@@ -70,7 +70,7 @@ func beats(rule, other route.Rule, method, path string) bool {
 	return wins
 }
 
-// movesWrites reports whether a guard, by listing its method, would move writes that stay on legacy now.
+// movesWrites reports whether a shield, by listing its method, would move writes that stay on legacy now.
 func movesWrites(c claim) bool {
 	r := c.present
 	reads := slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodOptions}, c.Methods[0])
@@ -78,13 +78,13 @@ func movesWrites(c claim) bool {
 	return writes && r.Migration != nil && r.Methods == nil
 }
 
-// crossed reports whether guards for different routes fix different segments, and so might take each other's requests.
-func crossed(c claim, guards []claim) bool {
+// crossed reports whether shields for different routes fix different segments, and so might take each other's requests.
+func crossed(c claim, shields []claim) bool {
 	fixed, routes := map[int]bool{}, map[*config.Route]bool{}
 	wide := segments(c.Path.String())
-	for _, guard := range guards {
-		routes[guard.present] = true
-		for i, segment := range segments(guard.Path.String()) {
+	for _, shield := range shields {
+		routes[shield.present] = true
+		for i, segment := range segments(shield.Path.String()) {
 			if isNamed(wide[i]) && !isNamed(segment) {
 				fixed[i] = true
 			}

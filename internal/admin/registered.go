@@ -9,9 +9,7 @@ import (
 // registeredRoutes answers as Gorouter's /routes does: an object from each URI to its endpoints. It is written as it is
 // made, since a large table is tens of megabytes.
 func (s *Server) registeredRoutes(w http.ResponseWriter, _ *http.Request) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
+	setJSON(w)
 	out, separator := bufio.NewWriter(w), ""
 	_ = out.WriteByte('{')
 	for uri, endpoints := range s.gateway.RegisteredRoutes() {

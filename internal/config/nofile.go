@@ -6,18 +6,18 @@ import (
 	"strings"
 )
 
-// All is the name of the one migration of a configuration from flags.
+// All is the name of the one migration of a configuration with no file.
 const All = "all"
 
-// Flags are the form with no file: one route for everything and, if there is a Go side, one migration over it.
-type Flags struct {
+// NoFile is what `graft serve` takes in place of a file: one route for everything and, if there is a Go side, one migration over it.
+type NoFile struct {
 	Legacy, Go          []string
 	Listen, Admin, Data string
 	Key                 string
 }
 
-// Config returns the configuration that the flags stand for. Its Text is the file that would do the same.
-func (f *Flags) Config() (*Config, error) {
+// Config returns the configuration that f stands for. Its Text is the file that would do the same.
+func (f *NoFile) Config() (*Config, error) {
 	var text strings.Builder
 	line := func(format string, values ...string) {
 		quoted := make([]string, len(values))
