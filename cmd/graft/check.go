@@ -27,8 +27,8 @@ func checkCommand() *cobra.Command {
 			if len(c.Routes) == 0 && !onlyFunctions(c) {
 				cmd.PrintErrln("warning: there are no routes, so every request gets 404")
 			}
-			for _, opening := range c.Openings() {
-				cmd.PrintErrln("warning:", opening)
+			for _, warning := range c.Warnings() {
+				cmd.PrintErrln("warning:", warning)
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s, %s\n", file,
 				count(len(c.Upstreams), "upstream"), count(len(c.Routes), "route"), count(len(c.Migrations), "migration"))

@@ -238,6 +238,15 @@ func TestManualTakesRoutesFromNATS(t *testing.T) {
 		must(t, bus.Publish(words[1], []byte(words[2])))
 		return w.Run("curl -sS -H 'Host: shop.example.com' 127.0.0.1:8080/users/1/orders") == "[]"
 	})
+
+	// A replay finds the Go side's servers as an extra call does.
+	_, goPort, _ := strings.Cut(w.Swap("127.0.0.1:6000"), ":")
+	must(t, bus.Publish(words[1], []byte(strings.NewReplacer(port, goPort, "shop.example.com", "shop-go.internal").Replace(words[2]))))
+	eventually(t, "a mismatch is found", func() bool {
+		return strings.Contains(w.Run("curl -sS -H 'Host: shop.example.com' 127.0.0.1:8080/users/me >/dev/null; graft diffs shop"), "$.name")
+	})
+	w.mended.Store(true)
+	w.Run("graft replay shop", "1 same")
 }
 
 func TestManualDecidesFlags(t *testing.T) {

@@ -36,7 +36,11 @@ func initCommand() *cobra.Command {
 		} else if err != nil {
 			return err
 		}
-		fmt.Fprintf(out, "wrote %s: put your two services under `upstreams`, and run `graft serve`\n", file)
+		serve := "graft serve"
+		if file != config.DefaultFile {
+			serve += " -c " + file
+		}
+		fmt.Fprintf(out, "wrote %s: put your two services under `upstreams`, and run `%s`\n", file, serve)
 
 		schema := filepath.Join(filepath.Dir(file), config.SchemaFile)
 		err := writeNew(schema, config.Schema)

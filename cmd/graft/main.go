@@ -1,7 +1,7 @@
 // A Multipath TCP listener, which is Go's default, makes every connection cost more and few clients speak it.
 //go:debug multipathtcp=0
 
-// Command graft moves a live service to Go, one route at a time.
+// Command graft moves a live service to Go, one route or one function at a time.
 package main
 
 import (

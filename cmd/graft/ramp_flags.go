@@ -188,7 +188,7 @@ func parseLoads(flag, text string, most int) (loads []int, err error) {
 func parsePercent(flag, text string) (float64, error) {
 	number, hasSign := strings.CutSuffix(text, "%")
 	// The exponent moves the point exactly, where dividing would leave 0.07% a little over.
-	ratio, err := strconv.ParseFloat(number+"e-2", 64)
+	ratio, err := strconv.ParseFloat(strings.TrimSpace(number)+"e-2", 64)
 	if err != nil || ratio < 0 || ratio > 1 || !hasSign && ratio != 0 {
 		return 0, fmt.Errorf("%s %q: give a percentage, such as 0.5%%", flag, text)
 	}

@@ -99,6 +99,9 @@ func shop(side string) http.Handler {
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprintf(w, `{"id": "%032x", "total": %d}`, time.Now().UnixNano(), len(side))
 	})
+	mux.HandleFunc("GET /reports/{id}", func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(map[string]int{"legacy": http.StatusOK, "go": http.StatusNotImplemented}[side])
+	})
 	route("POST /users/{id}", `{}`, `{}`)
 	return mux
 }

@@ -121,6 +121,9 @@ func (s *Server) move(r *http.Request, m subject) (any, error) {
 	warnings := slices.Concat(before.against(to), s.flagWarnings(m, to), s.tellFunctions())
 	if to == stage.Done {
 		warnings = append(warnings, m.unmoved(before.Endpoints)...)
+		if n := before.Skipped[migration.SkipDeclined]; n > 0 {
+			warnings = append(warnings, fmt.Sprintf("Go declined %d calls at %s, and legacy goes on answering such: see `graft routes`", n, before.Stage))
+		}
 	}
 	return Changes{[]Change{{Name: m.Name(), From: before.Stage, Stage: to}}, warnings}, nil
 }

@@ -65,7 +65,7 @@ func (s *Server) replay(r *http.Request, m subject) (any, error) {
 	if !ok {
 		return nil, &Error{http.StatusNotFound, fmt.Sprintf("%q is not in `graft diffs %s`", request.Group, m.Name())}
 	}
-	runner := &eitherRerunner{subject: m, given: request.Supplied, hub: s.gateway.Functions()}
+	runner := &eitherRerunner{subject: m, given: request.Supplied, gateway: s.gateway}
 	defer runner.close()
 	return m.replay(r.Context(), &g, runner)
 }

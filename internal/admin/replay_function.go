@@ -9,6 +9,7 @@ import (
 	"graft/internal/body"
 	"graft/internal/compare"
 	"graft/internal/functions"
+	"graft/internal/gateway"
 	"graft/internal/migration"
 )
 
@@ -16,7 +17,7 @@ import (
 type eitherRerunner struct {
 	subject
 	given    body.Supplied
-	hub      *functions.Hub
+	gateway  *gateway.Gateway
 	requests rerunner // nil until one is needed
 	comparer body.Comparer
 }
@@ -36,7 +37,7 @@ func (r *eitherRerunner) rerun(ctx context.Context, stored []byte, slot migratio
 		return r.call(ctx, &s, slot, cause), nil
 	}
 	if r.requests == nil {
-		if r.requests, err = r.newRequestRerunner(r.given); err != nil {
+		if r.requests, err = r.newRequestRerunner(r.gateway, r.given); err != nil {
 			return run, err
 		}
 	}
@@ -63,7 +64,7 @@ func (r *eitherRerunner) call(ctx context.Context, s *body.Sample, slot migratio
 	}
 	ctx, cancel := context.WithTimeout(ctx, min(r.settings.Timeout, maxRerun))
 	defer cancel()
-	answer, err := r.hub.Rerun(ctx, r.Name(), s.Function, arguments)
+	answer, err := r.gateway.Functions().Rerun(ctx, r.Name(), s.Function, arguments)
 	if err != nil {
 		if run.Reason = err.Error(); !errors.Is(err, functions.ErrWrites) {
 			run.Outcome = OutcomeFailed

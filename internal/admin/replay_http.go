@@ -14,6 +14,7 @@ import (
 	"graft/internal/body"
 	"graft/internal/compare"
 	"graft/internal/config"
+	"graft/internal/gateway"
 	"graft/internal/message"
 	"graft/internal/migration"
 	"graft/internal/upstream"
@@ -30,7 +31,7 @@ type requestRerunner struct {
 	comparer body.Comparer
 }
 
-func (m subject) newRequestRerunner(given body.Supplied) (rerunner, error) {
+func (m subject) newRequestRerunner(g *gateway.Gateway, given body.Supplied) (rerunner, error) {
 	if m.settings.To == nil {
 		return nil, &Error{http.StatusBadRequest, m.Name() + " has no `to`, the Go upstream, to send its samples to"}
 	}
@@ -41,7 +42,7 @@ func (m subject) newRequestRerunner(given body.Supplied) (rerunner, error) {
 			}
 		}
 	}
-	settings := m.settings.To.Settings
+	settings := g.PoolSettings(m.settings.To)
 	settings.Health, settings.KeepAlive = upstream.Health{}, false
 	return &requestRerunner{subject: m, given: given, pool: upstream.NewPool(settings)}, nil
 }
@@ -67,6 +68,10 @@ func (r *requestRerunner) rerun(ctx context.Context, stored []byte, slot migrati
 	err := r.send(ctx, p)
 	if err != nil {
 		run.Outcome, run.Reason = OutcomeFailed, err.Error()
+		return run, nil
+	}
+	if p.Go.Head.Status == r.settings.Declines {
+		run.Reason = "Go declines it, and so leaves it to legacy"
 		return run, nil
 	}
 	run.Differences, err = r.comparer.Replay(&s, p, r.given, time.Since(slot.At), r.settings.Compiled, r.config.Redactor)

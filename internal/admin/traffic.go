@@ -117,10 +117,12 @@ func (s *Server) place(e *RouteEndpoint, ports map[string]bool) {
 	if r.Migration == nil {
 		return
 	}
-	at := migrations[r.Migration.Index].Period().Stage
+	period := migrations[r.Migration.Index].Period()
+	at := period.Stage
+	declined := r.Migration.Declines != 0 && !e.LegacyLast.Before(period.Since)
 	moves := !r.Writes(e.Method) || r.Lists([]byte(e.Method))
 	e.Migration, e.Stage, e.Flag = r.Migration.Name, &at, r.Migration.Flag
-	e.Side = sideOf(!moves || at < stage.Buckets || e.Flag != "" && at != stage.Done, moves && at > 0)
+	e.Side = sideOf(!moves || at < stage.Buckets || declined || e.Flag != "" && at != stage.Done, moves && at > 0)
 }
 
 func sideOf(legacy, port bool) string {

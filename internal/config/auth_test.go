@@ -40,7 +40,7 @@ func TestOpenings(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := c.Openings(); len(got) != 2 || !strings.HasPrefix(got[0], "g.yaml:6: /admin/prices is open") || !strings.Contains(got[1], "on line 5") {
+	if got := c.Warnings(); len(got) != 2 || !strings.HasPrefix(got[0], "g.yaml:6: /admin/prices is open") || !strings.Contains(got[1], "on line 5") {
 		t.Errorf("%q", got)
 	}
 }

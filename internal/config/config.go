@@ -163,6 +163,8 @@ type Migration struct {
 	Schema *body.Schema
 	// Written holds the migration's keys as the file has them.
 	Written map[string]any
+
+	line int
 }
 
 // KeySource is where a key is found.

@@ -23,7 +23,7 @@ const defaultNoiseCalls = 10
 func (d *decoder) migration(c *Config, e entry) {
 	m := &Migration{
 		Settings: migration.Settings{Name: e.key, Start: stage.Shadow, Guard: migration.DefaultGuard(), NoiseCalls: defaultNoiseCalls},
-		Index:    len(c.Migrations), Sample: stage.Buckets, GoSample: defaultGoSample, Timeout: 10 * time.Second,
+		Index:    len(c.Migrations), Sample: stage.Buckets, GoSample: defaultGoSample, Timeout: 10 * time.Second, line: e.line,
 	}
 	c.Migrations, c.migrations[m.Name] = append(c.Migrations, m), m
 	problems := len(d.problems)

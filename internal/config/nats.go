@@ -43,8 +43,8 @@ func (d *decoder) nats(c *Config, n *node) {
 	d.fields(n, "nats", keys{
 		"servers":            each(d, &r.Servers, parseNATSServer),
 		"user":               d.text(&r.User),
-		"password_env":       d.text(&s.PasswordEnv),
-		"token_env":          d.text(&s.TokenEnv),
+		"password_env":       parsed(d, &s.PasswordEnv, parseVariable),
+		"token_env":          parsed(d, &s.TokenEnv, parseVariable),
 		"tls":                func(key string, n *node) { d.natsTLS(r, key, n) },
 		"stale_threshold":    parsed(d, &r.StaleThreshold, parseSeconds),
 		"register_interval":  parsed(d, &r.RegisterInterval, parseSeconds),

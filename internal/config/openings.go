@@ -8,9 +8,9 @@ import (
 	"graft/internal/message"
 )
 
-// Openings describes each route that takes requests away from one with `auth`, and does not say that it means to. Adding a
+// openings describes each route that takes requests away from one with `auth`, and does not say that it means to. Adding a
 // route in order to move it is an easy way to make one.
-func (c *Config) Openings() (all []string) {
+func (c *Config) openings() (all []string) {
 	protected := indexProtected(c.Routes)
 	for _, r := range c.Routes {
 		if r.Auth != nil || r.Open || r.Login != nil {

@@ -33,6 +33,6 @@ func (d *decoder) store(s *Store, n *node) {
 		address("store", n)
 		return
 	}
-	d.fields(n, "store", keys{"url": address, "password_env": d.text(&s.PasswordEnv)})
+	d.fields(n, "store", keys{"url": address, "password_env": parsed(d, &s.PasswordEnv, parseVariable)})
 	d.require(n, "store", "url")
 }

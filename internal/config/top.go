@@ -77,10 +77,9 @@ func parseNetwork(text string) (netip.Prefix, error) {
 }
 
 func (d *decoder) timeouts(t *Timeouts, n *node) {
-	valid := keys{}
+	valid := keys{"drain": parsed(d, &t.Drain, parsePause)}
 	for key, to := range map[string]*time.Duration{
 		"header": &t.Header, "client": &t.Client, "idle": &t.Idle, "upstream": &t.Upstream, "stream": &t.Stream, "stop": &t.Stop,
-		"drain": &t.Drain,
 	} {
 		valid[key] = parsed(d, to, parseDuration)
 	}

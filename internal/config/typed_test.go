@@ -82,3 +82,35 @@ func TestCostGrowsInStepWithTheFile(t *testing.T) {
 		}
 	}
 }
+
+func TestAWaitMayBeNone(t *testing.T) {
+	for _, none := range []string{"0", "0s", "0 s"} {
+		c, err := Parse("g.yaml", fmt.Appendf(nil, "timeouts: {drain: %s}\nmigrations: {m: {guard: {dwell: %[1]s}}}", none))
+		if err != nil || c.Timeouts.Drain != 0 || c.Migrations[0].Guard.Dwell != 0 {
+			t.Errorf("%q: %v", none, err)
+		}
+	}
+}
+
+func TestASecretInPlaceOfItsVariableIsNotRepeated(t *testing.T) {
+	for _, section := range []string{
+		"store: {url: redis://h, password_env: %s}", "nats: {servers: h, user: u, password_env: %s}", "nats: {servers: h, token_env: %s}",
+	} {
+		_, err := Parse("g.yaml", fmt.Appendf(nil, section, "hunter-2"))
+		if text := fmt.Sprint(err); !strings.Contains(text, "name of an environment variable") || strings.Contains(text, "hunter") {
+			t.Errorf("%s: %v", section, err)
+		}
+	}
+}
+
+func TestARuleForNoRouteIsWarnedOf(t *testing.T) {
+	for path, want := range map[string]int{"/quotes": 0, "/quotes/": 1, "/quotes/{id}": 1} {
+		c, err := Parse("g.yaml", fmt.Appendf(nil, typed, "h", "/quotes", `compare: [{path: $.id, as: uuid, when: {route: "`+path+`"}}]`))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := c.Warnings(); len(got) != want || want > 0 && !strings.HasPrefix(got[0], "g.yaml:7: a rule of m never applies") {
+			t.Errorf("%s: got %q", path, got)
+		}
+	}
+}

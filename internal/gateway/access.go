@@ -79,9 +79,6 @@ func (g *Gateway) newAccess(c *config.Config) (a access, err error) {
 			}
 		}
 	}
-	for _, opening := range c.Openings() {
-		g.log.Warn(opening)
-	}
 	if a.counters = k.counters; a.gates != nil {
 		a.reserved = append(a.reserved, pathFields...)
 	}

@@ -155,12 +155,14 @@ func (g *Gateway) Reload(c *config.Config) error {
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	old := g.plan.Load()
+	if c.Data != old.Data {
+		return fmt.Errorf("%s: `data` has changed, and that takes a restart", c.File)
+	}
 	for key, changed := range map[string]bool{
-		"listen": !slices.Equal(c.Listen, old.Listen), "admin": c.Admin != old.Admin, "data": c.Data != old.Data,
-		"store": c.Store != old.Store,
+		"listen": !slices.Equal(c.Listen, old.Listen), "admin": c.Admin != old.Admin, "store": c.Store != old.Store,
 	} {
 		if changed {
-			return fmt.Errorf("%s: `%s` has changed, and that takes a restart", c.File, key)
+			return fmt.Errorf("%s: `%s` has changed, and that takes a restart, or an upgrade with SIGUSR2", c.File, key)
 		}
 	}
 	if err := g.registered.reload(old.Config, c); err != nil {

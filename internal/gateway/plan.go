@@ -52,6 +52,9 @@ func (g *Gateway) newPlan(c *config.Config, old *plan) (p *plan, err error) {
 	if err := g.configureObserver(c); err != nil {
 		return nil, fmt.Errorf("the access log: %w", err)
 	}
+	for _, warning := range c.Warnings() {
+		g.log.Warn(warning)
+	}
 	namers := map[string]*route.Namer{}
 	for _, m := range old.migrations {
 		namers[m.Name()] = m.namer
@@ -104,11 +107,17 @@ func (p *plan) targets() map[string]*target {
 	return all
 }
 
-func (g *Gateway) newTarget(u *config.Upstream) *target {
+// PoolSettings returns those of a pool for an upstream. Unlike the configuration's, they have any registered servers.
+func (g *Gateway) PoolSettings(u *config.Upstream) upstream.Settings {
 	settings := u.Settings
 	if u.Registered != "" {
 		settings.Source = g.registered.source(u.Registered)
 	}
+	return settings
+}
+
+func (g *Gateway) newTarget(u *config.Upstream) *target {
+	settings := g.PoolSettings(u)
 	settings.Health.Changed = func(server string, cause error) {
 		if cause != nil {
 			g.log.Warn("a server fails its health check", "upstream", u.Name, "server", server, "error", cause)

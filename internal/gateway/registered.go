@@ -70,7 +70,7 @@ func (r *registered) reload(old, c *config.Config) error {
 		before.PasswordEnv == after.PasswordEnv && before.TokenEnv == after.TokenEnv {
 		return nil
 	}
-	return fmt.Errorf("%s: `nats` has changed in more than its cookies and endpoints, and that takes a restart", c.File)
+	return fmt.Errorf("%s: `nats` has changed in more than its cookies and endpoints, and that takes a restart, or an upgrade with SIGUSR2", c.File)
 }
 
 // stop may be called on nil.
