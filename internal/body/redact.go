@@ -35,6 +35,8 @@ func (r Redaction) Check() error {
 		return err
 	case r.Header != "" && !message.IsToken(r.Header):
 		return fmt.Errorf("header %q is not a header name", r.Header)
+	case strings.ContainsAny(r.Query, message.NotInName):
+		return fmt.Errorf("query %q must be one bare name, with none of %s", r.Query, message.NotInName)
 	case strings.ContainsAny(r.Segment, "{}/"):
 		return fmt.Errorf("segment %q must be a bare name: id for the route /users/{id}", r.Segment)
 	}

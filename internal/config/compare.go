@@ -20,7 +20,7 @@ func (d *decoder) rules(n *node) (rules []compare.Rule) {
 				d.fields(n, key, keys{"status": d.text(&r.When.Status), "method": d.text(&r.When.Method), "route": d.text(&r.When.Route)})
 			},
 		})
-		r.As = strings.ToLower(r.As)
+		r.As, r.Within = strings.ToLower(r.As), compact(r.Within)
 		if len(d.problems) == problems && d.check(item, r.Check()) {
 			rules = append(rules, r)
 		}

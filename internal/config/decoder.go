@@ -96,6 +96,13 @@ func (d *decoder) items(n *node) []*node {
 // leaves the key to the caller.
 type keys map[string]func(key string, value *node)
 
+// sections are the keys that may be left blank, as when all beneath them is commented out. Any other blank is a slip, or a
+// template's variable that was not set. Its default would have `host` take every host, and `within` any distance.
+var sections = []string{
+	"upstreams", "routes", "migrations", "auth", "redact", "timeouts", "log", "forwarded",
+	"compare", "guard", "functions", "attributes", "endpoints",
+}
+
 func (d *decoder) fields(n *node, what string, valid keys) {
 	for _, e := range d.entries(n, what) {
 		read, ok := valid[e.key]
@@ -104,6 +111,8 @@ func (d *decoder) fields(n *node, what string, valid keys) {
 			d.failAt(e.line, "%q needs a space after its colon", e.key)
 		case !ok:
 			d.failAt(e.line, "%s", Unknown("key", e.key, slices.Sorted(maps.Keys(valid))))
+		case e.blank && !slices.Contains(sections, e.key):
+			d.failAt(e.line, "`%s` has no value", e.key)
 		case read != nil && e.value != nil:
 			read(e.key, e.value)
 		}
@@ -143,7 +152,7 @@ func each[T any](d *decoder, to *[]T, parse func(string) (T, error)) func(string
 }
 
 func (d *decoder) text(to *string) func(string, *node) {
-	return parsed(d, to, func(text string) (string, error) { return text, nil })
+	return parsed(d, to, parseFilled)
 }
 
 // find returns the thing of a name, or an error that gives the nearest.
@@ -205,7 +214,8 @@ func some[T any](d *decoder, to *[]T, parse func(string) (T, error)) func(string
 func (d *decoder) require(n *node, what string, keys ...string) {
 	for _, key := range keys {
 		misspelt := slices.ContainsFunc(n.entries, func(e entry) bool { return e.key != key && distance(e.key, key) < 2 })
-		if n.kind == mapping && n.get(key) == nil && (!misspelt || len(d.problems) == 0) {
+		reported := slices.ContainsFunc(n.entries, func(e entry) bool { return e.key == key && e.blank }) && !slices.Contains(sections, key)
+		if n.kind == mapping && n.get(key) == nil && !reported && (!misspelt || len(d.problems) == 0) {
 			d.fail(n, "%s needs `%s`", what, key)
 		}
 	}

@@ -34,7 +34,10 @@ func (d *decoder) steps(g *migration.Guard, n *node) {
 func parseLimit(text string) (float64, error) {
 	number, isPercent := strings.CutSuffix(text, "%")
 	limit, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	if inRange := limit >= 0.0001 && limit <= 100; !isPercent || err != nil || !inRange {
+	if !isPercent || err != nil {
+		return 0, fmt.Errorf("%q is not a rate such as 0.1%%, with its sign", text)
+	}
+	if inRange := limit >= 0.0001 && limit <= 100; !inRange {
 		return 0, fmt.Errorf("%q is not a rate from 0.0001%% to 100%%: no number of calls can show a rate to be 0", text)
 	}
 	return limit / 100, nil

@@ -33,7 +33,7 @@ func (d *decoder) listen(c *Config, n *node) {
 				"proxy_protocol": each(d, &l.Proxies, parseNetwork),
 			})
 			d.require(item, "an entry of listen", "address")
-			if l.HTTP1Only = !http2; slices.ContainsFunc(item.entries, func(e entry) bool { return e.key == "tls" && e.value == nil }) {
+			if l.HTTP1Only = !http2; slices.ContainsFunc(item.entries, func(e entry) bool { return e.key == "tls" && e.value == nil && !e.blank }) {
 				d.fail(item, "tls is empty, and this address would be served in clear text")
 			}
 		} else {

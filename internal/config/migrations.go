@@ -82,6 +82,9 @@ func parseKey(text string) (Key, error) {
 	if name = strings.TrimSpace(name); !ok || name == "" || source == KeyHeader && !message.IsToken(name) {
 		return Key{}, fmt.Errorf("%q is not a key: use header:NAME, cookie:NAME, query:NAME, claim:NAME or ip", text)
 	}
+	if source != KeyClaim && strings.ContainsAny(name, message.NotInName) {
+		return Key{}, fmt.Errorf("%q: a key is one name, with none of %s", text, message.NotInName)
+	}
 	return Key{source, name}, nil
 }
 
@@ -99,7 +102,7 @@ func parseMark(text string) (string, error) {
 // parseMovingKey reads a migration's key, which unlike other keys may be a segment of the path.
 func parseMovingKey(text string) (Key, error) {
 	from, name, _ := strings.Cut(text, ":")
-	if name = strings.TrimSpace(name); strings.EqualFold(from, "segment") && name != "" {
+	if name = strings.Trim(name, " {}"); strings.EqualFold(from, "segment") && name != "" {
 		return Key{KeySegment, name}, nil
 	}
 	key, err := parseKey(text)

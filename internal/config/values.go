@@ -25,8 +25,11 @@ func parseBool(text string) (bool, error) {
 	return false, fmt.Errorf("%q is neither true nor false", text)
 }
 
+// compact returns a number and its unit in lower case, with no space between them.
+func compact(text string) string { return strings.ToLower(strings.Join(strings.Fields(text), "")) }
+
 func parseDuration(text string) (time.Duration, error) {
-	duration, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
+	duration, err := time.ParseDuration(compact(text))
 	if err != nil || duration <= 0 || duration > 365*24*time.Hour {
 		return 0, fmt.Errorf("%q is not a time above zero and within a year, with a unit, such as 500ms, 30s, 5m or 2h", text)
 	}
@@ -35,7 +38,7 @@ func parseDuration(text string) (time.Duration, error) {
 
 // parsePause is parseDuration for a wait that may be none.
 func parsePause(text string) (time.Duration, error) {
-	if pause, err := time.ParseDuration(strings.ReplaceAll(text, " ", "")); err == nil && pause == 0 {
+	if pause, err := time.ParseDuration(compact(text)); err == nil && pause == 0 {
 		return 0, nil
 	}
 	return parseDuration(text)

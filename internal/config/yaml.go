@@ -25,6 +25,8 @@ type entry struct {
 	key   string
 	line  int
 	value *node
+	// blank means that nothing at all follows the colon, not even null.
+	blank bool
 }
 
 type kind uint8
@@ -159,7 +161,7 @@ func (d *decoder) convertMapping(n *node, pairs []*yaml.Node) {
 		case repeated:
 			d.failAt(key.Line, "%q is already set on line %d", key.Value, first)
 		default:
-			lines[key.Value], n.entries = key.Line, append(n.entries, entry{key.Value, key.Line, value})
+			lines[key.Value], n.entries = key.Line, append(n.entries, entry{key.Value, key.Line, value, value == nil && pairs[i+1].Value == ""})
 		}
 	}
 	for _, source := range merged {

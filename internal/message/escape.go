@@ -41,3 +41,7 @@ func Hex(c byte) int {
 	}
 	return -1
 }
+
+// NotInName is the punctuation that stands around the name of a cookie or a query parameter, or between two. A name that a person
+// has written with any of it would never be found.
+const NotInName = "?=&;,"

@@ -102,6 +102,9 @@ func explain(text []byte, err error) *Error {
 		return &Error{1, "this is not YAML: " + err.Error()}
 	}
 	lines, at := strings.Split(string(text), "\n"), max(located.Mark.Line, 1)
+	if bytes.HasPrefix(text, []byte("//")) || bytes.HasPrefix(text, []byte("/*")) { // it runs on, to far below
+		return &Error{1, notAComment}
+	}
 	likely := slips
 	if bytes.HasPrefix(text, []byte("{")) { // JSON may be indented with tabs
 		likely = slips[1:]
