@@ -1,10 +1,15 @@
 package main
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"graft/internal/testrig"
 )
 
 // layers is the layout in docs/architecture.md. Imports run down it, never up or along a line.
@@ -37,6 +42,24 @@ func family(path string) string {
 		return parts[0]
 	}
 	return strings.Join(parts[:min(2, len(parts))], "/")
+}
+
+func TestTheArchitectureIsThatOfTheCode(t *testing.T) {
+	t.Parallel()
+	page := testrig.Page(t, "docs/architecture.md")
+	for _, line := range layers {
+		if row := "\n| `" + strings.ReplaceAll(strings.Join(line, "`, `"), "internal/", "") + "` |"; !strings.Contains(page, row) {
+			t.Errorf("the page lacks the row %s", row)
+		}
+	}
+	for _, file := range regexp.MustCompile("`([\\w/]+\\.(?:go|c))`").FindAllStringSubmatch(page, -1) {
+		if !slices.ContainsFunc([]string{".", "internal/gateway", "internal/bind"}, func(folder string) bool {
+			_, err := os.Stat(filepath.Join(testrig.Root(t), folder, file[1]))
+			return err == nil
+		}) {
+			t.Errorf("there is no %s", file[1])
+		}
+	}
 }
 
 func TestImportsRunDownward(t *testing.T) {
