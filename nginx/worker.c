@@ -7,6 +7,14 @@ enum { GO_TIMER_SLACK_NS = 2000000 };
 /* Memory of Go's, through which most requests and answers go. It is empty if Go has had to start in a private sidecar. */
 static ngx_str_t room;
 
+/* A flag that is an attribute for the others is one for itself too. From when it meets itself until its attributes have been
+ * read, every flag that is still undecided is missing. So it sees the flags in earlier attributes and no others, whichever
+ * of them a request reads first. */
+static struct {
+    bool met;
+    bool *known; /* for each of nginx's variables, whether the request had its value before that; NULL if memory ran out */
+} loop;
+
 /* The cache manager and loader are also given init_process. */
 static main_conf_t *serving(ngx_cycle_t *cycle) { return ngx_process == NGX_PROCESS_HELPER ? NULL : configured(cycle); }
 
@@ -108,16 +116,39 @@ static u_char *decide(ngx_http_request_t *r, int64_t query, ngx_str_t request) {
     return kept;
 }
 
+static ngx_uint_t count_variables(ngx_http_request_t *r) {
+    return ((ngx_http_core_main_conf_t *)ngx_http_get_module_main_conf(r, ngx_http_core_module))->variables.nelts;
+}
+
+static void begin_loop(ngx_http_request_t *r) {
+    loop.met = true;
+    loop.known = ngx_pnalloc(r->pool, count_variables(r) * sizeof *loop.known);
+    for (ngx_uint_t i = 0; loop.known && i < count_variables(r); i++) loop.known[i] = r->variables[i].valid || r->variables[i].not_found;
+}
+
+/* nginx would keep the missing flags, and what a map made of them, for the rest of the request. */
+static bool end_loop(ngx_http_request_t *r) {
+    loop.met = false;
+    for (ngx_uint_t i = 0; loop.known && i < count_variables(r); i++)
+        if (!loop.known[i]) r->variables[i].valid = r->variables[i].not_found = 0;
+    return loop.known;
+}
+
 /* Sets all of a flag's variables, so a request has one decision and one impression. v is among them: they are indexed. */
 ngx_int_t get_variable(ngx_http_request_t *r, ngx_http_variable_value_t *v, uintptr_t data) {
     flag_t *flag = (flag_t *)data;
     ngx_str_t request;
     (void)v;
-    /* A flag that is an attribute for the others is one for itself too, and has to find that missing. */
-    if (!flag->prepared || flag->deciding) return NGX_ERROR;
+    if (!flag->prepared || loop.met) return NGX_ERROR;
+    if (flag->deciding) {
+        begin_loop(r);
+        return NGX_ERROR;
+    }
     flag->deciding = true;
-    u_char *at = describe_user(r, &request) ? decide(r, flag->query, request) : NULL;
+    bool described = describe_user(r, &request);
     flag->deciding = false;
+    if (loop.met && !end_loop(r)) return NGX_ERROR;
+    u_char *at = described ? decide(r, flag->query, request) : NULL;
     if (!at) return NGX_ERROR;
 
     const ngx_int_t *indexes = flag->indexes.elts;

@@ -169,6 +169,30 @@ func TestNginxValuesOfEveryFormAndSize(t *testing.T) {
 	n.want("/capture/a", "0")
 }
 
+// Each flag needs the one before it, the second through a map. Which of them a request reads first must not matter.
+func TestNginxFlagsAsAttributesInAnyOrder(t *testing.T) {
+	n, s := newNginx(t), serve(t, "")
+	n.write("flags.yaml", `flags:
+  a: {rules: [{when: {plain: 1, a: {exists: false}, b: {exists: false}}}]}
+  b: {rules: [{when: {tier: gold}}]}
+  c: {rules: [{when: {a: 1, b: 1}}]}`)
+	orders, locations := []string{"$a$b$c$tier", "$b$a$tier$c", "$c$tier$b$a", "$tier$c$a$b"}, ""
+	for i, order := range orders {
+		locations += fmt.Sprintf("location /%d { return 200 %s; }", i, order)
+	}
+	n.configure(`graft_flags flags.yaml cache=off flush=1h events=`+s.URL+`; graft_flag $c c; graft_flag $b b; graft_flag $a a;
+		map $a $tier { 1 gold; default none; }
+		graft_flags_attribute a $a; graft_flags_attribute tier $tier; graft_flags_attribute b $b; graft_flags_attribute plain $arg_plain;`, locations)
+	n.start()
+	for i, order := range orders {
+		n.want(fmt.Sprintf("/%d?plain=1", i), strings.NewReplacer("$a", "1", "$b", "1", "$c", "1", "$tier", "gold").Replace(order))
+	}
+	n.stop()
+	if count := strings.Count(s.events.String(), "flag_key"); count != 3*len(orders) {
+		t.Errorf("%d requests for three flags left %d impressions", len(orders), count)
+	}
+}
+
 func TestNginxChecksItsInput(t *testing.T) {
 	const good = "graft_flags flags.yaml cache=off;"
 	n, s := newNginx(t), serve(t, "flags: {a: on}")
