@@ -34,7 +34,7 @@ type evaluation struct {
 	Key      string    `json:"key,omitempty"`
 	Value    any       `json:"value,omitempty"`
 	Reason   string    `json:"reason,omitempty"`
-	Variant  string    `json:"variant,omitempty"`
+	Variant  *string   `json:"variant,omitempty"` // in every success, even if empty: without it, Python's provider returns the caller's default
 	Metadata *metadata `json:"metadata,omitempty"`
 	Code     string    `json:"errorCode,omitempty"`
 	Details  string    `json:"errorDetails,omitempty"`
@@ -50,7 +50,7 @@ type metadata struct {
 
 func decided(key string, value any, d flags.Decision) *evaluation {
 	return &evaluation{
-		Key: key, Value: value, Reason: ofrepReasons[d.Reason], Variant: d.Variation, Metadata: &metadata{d.Enabled, d.Reason, d.Rule},
+		Key: key, Value: value, Reason: ofrepReasons[d.Reason], Variant: &d.Variation, Metadata: &metadata{d.Enabled, d.Reason, d.Rule},
 		status: http.StatusOK,
 	}
 }

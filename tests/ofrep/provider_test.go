@@ -137,6 +137,9 @@ func TestOFREP(t *testing.T) {
 	g.expect(t, "POST "+bulk+"/dark", g.token, ann, `500 {"key":"dark","errorCode":"GENERAL","errorDetails":"the gateway has no datafile"}`)
 	g.change(t, datafile, "")
 	t.Run("provider", g.testProvider)
+	t.Run("no rule decided", func(t *testing.T) { // Python's provider needs a variant even then
+		g.expect(t, "POST "+bulk+"/killed", g.token, `{"context": {"targetingKey": "cy"}}`, `200 {"key":"killed","value":false,"reason":"STATIC","variant":"",`)
+	})
 	t.Run("bad requests", g.testBadRequests)
 	t.Run("token", g.testToken)
 	t.Run("fleet", g.testFleet)
