@@ -78,8 +78,8 @@ func (k *flagKeeper) use(settings flags.Config) {
 	switch {
 	case same && err != nil:
 		k.log.Warn("flags: the last good datafile goes on serving", "cause", err)
-	case same && client.Status().Err != nil: // it is on the cached copy, which a full disk may have left behind
-		k.retire(client)
+	case same && client.Status().Err != nil && client.Datafile().Digest() != k.client.Load().Datafile().Digest():
+		k.retire(client) // it is on a cached copy that a full disk has left behind
 	case err == nil:
 		k.swap(client)
 	default:
