@@ -20,6 +20,9 @@ const MaxSize = 64 << 20
 const (
 	timeout      = 10 * time.Second
 	maxRedirects = 5
+	// dateTrust is how long requests stay conditional on a date alone. Many servers answer 304 for any file that is not
+	// newer, and so would hide for good an earlier datafile that was put back.
+	dateTrust = 10 * time.Minute
 )
 
 // ErrUnchanged is a server's answer that its datafile is the one last accepted.
@@ -36,7 +39,10 @@ type Source struct {
 	fetched, accepted validators
 }
 
-type validators struct{ etag, modified string }
+type validators struct {
+	etag, modified string
+	received       time.Time
+}
 
 // New returns the source at a path or an http or https URL. token is sent to the latter, if it is not empty.
 func New(location, token string, client *http.Client) (*Source, error) {
@@ -114,7 +120,7 @@ func (s *Source) Fetch(ctx context.Context) ([]byte, error) {
 	if s.accepted.etag != "" {
 		req.Header.Set("If-None-Match", s.accepted.etag)
 	}
-	if s.accepted.modified != "" {
+	if s.accepted.modified != "" && time.Since(s.accepted.received) < dateTrust {
 		req.Header.Set("If-Modified-Since", s.accepted.modified)
 	}
 	resp, err := Do(s.client, req)
@@ -122,13 +128,13 @@ func (s *Source) Fetch(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode == http.StatusNotModified && s.accepted != (validators{}) {
+	if resp.StatusCode == http.StatusNotModified && (s.accepted.etag != "" || s.accepted.modified != "") {
 		return nil, ErrUnchanged
 	}
 	if resp.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the server answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
 	}
-	s.fetched = validators{resp.Header.Get("ETag"), resp.Header.Get("Last-Modified")}
+	s.fetched = validators{resp.Header.Get("ETag"), resp.Header.Get("Last-Modified"), time.Now()}
 	// A file that changed in the second in which it was served can change again unseen (RFC 9110, section 8.8.2.2).
 	if s.fetched.modified == resp.Header.Get("Date") {
 		s.fetched.modified = ""
