@@ -99,6 +99,21 @@ func TestConditionsOfTheShortForm(t *testing.T) {
 	}
 }
 
+func TestTextThatLooksLikeAnotherType(t *testing.T) {
+	d := parse(t, `flags:
+  f:
+    variables:
+      quoted: "off"
+      tagged: !!str yes
+      country: NO
+      pages: 1,2,3
+      mode: fast
+      loud: true
+    rules: [{users: ann, variables: {mode: off, loud: off}}]`)
+	same(t, asJSON(t, d.Decide("f", user("ann"))), `{"enabled":true,"variation":"on","rule":"rule-1","variables":`+
+		`{"quoted":"off","tagged":"yes","country":"NO","pages":"1,2,3","mode":"off","loud":false}}`)
+}
+
 func TestAnchorsAndMerges(t *testing.T) {
 	d := parse(t, "version: 1\nflags:\n  a: &a {rules: [&staff {when: {staff: true}}], default: on}\n  b: {<<: *a, default: off}\n  no: {rules: *staff}\n")
 	same(t, d.Decide("b", user("")).Enabled, false)
@@ -155,17 +170,21 @@ var mistakes = map[string]string{
 	"flags: {a: {variables: {v: 99999999999999999999}}}":                        "is of type integer",
 	"flags: {a: {variables: {v: [.inf]}}}":                                      "is of type double",
 	"flags: {a: {variables: {v: }}}":                                            "needs a single value",
-	"flags: {a:on}":                                                             `"a:on" needs a space after its colon`,
-	"flags:\n  a\u200b: on":                                                     "line 2: this line has the invisible character U+200B",
-	"flags:\n a:\n  rules:\n  - users: ann, bob":                                "line 4: users: a list needs brackets",
-	"flags:\n a:\n  rules:\n  - users:\n     ann\n     bob":                     "line 5: users: a list needs brackets",
-	"flags:\n a:\n  rules:\n  - when:\n     x: NO, SE":                          "line 5: x: a list needs brackets",
-	"flags: {a: {rules: [{when: {x: [NO; SE]}}]}}":                              "x: a list needs brackets",
-	"flags: {a: {rules: [{when: {x: [NO,\u00a0SE]}}]}}":                         "has a no-break space",
-	"flags: {a: {rules: [{when: {x: {contains: “b”}}}]}}":                       "has curly quotes",
-	"flags: {a: {rules: [{when: {x: '>= 18'}}]}}":                               "x: a comparison is written as in {ge: 18}",
-	"flags: {a: {rules: [{users: a, name: n}, {users: b, name: n}]}}":           `already has a rule named "n"`,
-	"flags: &a {a: *a}":                                                         "with its aliases expanded",
+	"flags: {a: {variables: {banner: off}}}":                                    `variable "banner": off may be a boolean or text: write false`,
+	"flags: {a: {variables: {v: {bold: Yes}}}}":                                 `variable "bold": Yes may be a boolean or text: write true`,
+	"flags:\n a:\n  variables:\n   v: 0,5":                                      `line 4: variable "v": 0,5 may be a number or text`,
+	"flags:\n a:\n  variables:\n   v: 1,000,000":                                "may be a number or text",
+	"flags: {a:on}":                                                   `"a:on" needs a space after its colon`,
+	"flags:\n  a\u200b: on":                                           "line 2: this line has the invisible character U+200B",
+	"flags:\n a:\n  rules:\n  - users: ann, bob":                      "line 4: users: a list needs brackets",
+	"flags:\n a:\n  rules:\n  - users:\n     ann\n     bob":           "line 5: users: a list needs brackets",
+	"flags:\n a:\n  rules:\n  - when:\n     x: NO, SE":                "line 5: x: a list needs brackets",
+	"flags: {a: {rules: [{when: {x: [NO; SE]}}]}}":                    "x: a list needs brackets",
+	"flags: {a: {rules: [{when: {x: [NO,\u00a0SE]}}]}}":               "has a no-break space",
+	"flags: {a: {rules: [{when: {x: {contains: “b”}}}]}}":             "has curly quotes",
+	"flags: {a: {rules: [{when: {x: '>= 18'}}]}}":                     "x: a comparison is written as in {ge: 18}",
+	"flags: {a: {rules: [{users: a, name: n}, {users: b, name: n}]}}": `already has a rule named "n"`,
+	"flags: &a {a: *a}":                                               "with its aliases expanded",
 }
 
 func TestMistakesAreNamed(t *testing.T) {

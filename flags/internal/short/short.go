@@ -66,6 +66,7 @@ func (c *compiler) flag(name string, n *yaml.Node) *rules.Flag {
 	}
 	if n := fields["variables"]; n != nil {
 		for _, e := range c.entries(n, "variables") {
+			c.checkType(e)
 			f.Defaults = append(f.Defaults, c.variable(e, typeOf(e.value)))
 		}
 	}

@@ -81,7 +81,7 @@ func (c *compiler) choices(n *yaml.Node, what string) (*rules.Choices, string) {
 		if number := rules.ParseNumber(text); !math.IsNaN(number) {
 			choices.Numbers = append(choices.Numbers, number)
 		}
-		if value, ok := parseBool(text); ok && text != "NO" && text != "ON" { // Norway and Ontario
+		if value, ok := parseLoneBool(text); ok {
 			choices.True, choices.False = choices.True || value, choices.False || !value
 		}
 		shown = append(shown, fmt.Sprintf("%q", text))
@@ -109,6 +109,23 @@ func typeOf(n *yaml.Node) string {
 		return rules.TypeJSON
 	}
 	return rules.TypeString
+}
+
+// commaNumber is 1,000 or 0,5.
+var commaNumber = regexp.MustCompile(`^[-+]?\d+(,\d+|(,\d{3})+(\.\d+)?)$`)
+
+// checkType refuses a value that is to give its own type, and that YAML takes for text where its writer may not have. A flag
+// can be `off`, but a variable with that text would be true to `if` in every host.
+func (c *compiler) checkType(e entry) {
+	n := e.value
+	if typeOf(n) != rules.TypeString || !yamltext.IsPlain(n) || n.Style&yaml.TaggedStyle != 0 {
+		return
+	}
+	if value, ok := parseLoneBool(n.Value); ok {
+		c.fail(n, "variable %q: %s may be a boolean or text: write %t, or put it in quotes", e.key.Value, n.Value, value)
+	} else if commaNumber.MatchString(n.Value) {
+		c.fail(n, "variable %q: %.60s may be a number or text: write it as in 1000.5, or put it in quotes", e.key.Value, n.Value)
+	}
 }
 
 // leadingZero is a number that is octal to some readers of YAML, decimal to others and a postcode to people.
@@ -156,6 +173,7 @@ func (c *compiler) appendJSON(to []byte, e entry) []byte {
 	case yamltext.IsNull(n):
 		return append(to, "null"...)
 	case typeOf(n) == rules.TypeString || typeOf(n) == rules.TypeJSON:
+		c.checkType(e)
 		return rules.AppendString(to, n.Value)
 	default:
 		return append(to, c.variable(e, typeOf(n)).Text...)

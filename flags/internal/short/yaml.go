@@ -153,6 +153,12 @@ func parseBool(text string) (value, ok bool) {
 	return false, false
 }
 
+// parseLoneBool is parseBool for a place where text may stand too, such as Norway or Ontario.
+func parseLoneBool(text string) (value, ok bool) {
+	value, ok = parseBool(text)
+	return value, ok && text != "NO" && text != "ON"
+}
+
 func (r *reader) boolean(n *yaml.Node, what string) bool {
 	value, ok := parseBool(n.Value)
 	if !ok {
