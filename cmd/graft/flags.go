@@ -8,8 +8,12 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"math"
 	"os"
+	"regexp"
+	"slices"
+	"sort"
 	"strings"
 	"unicode/utf8"
 
@@ -22,6 +26,9 @@ import (
 
 // maxQuestion is the longest line that `flags eval` reads.
 const maxQuestion = 1 << 20
+
+// typedText spells a number or a boolean.
+var typedText = regexp.MustCompile(`^(-?\d+(\.\d+)?|(?i:true|false))$`)
 
 func flagsCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -98,14 +105,13 @@ func evalLines(cmd *cobra.Command, datafile *flags.Datafile, explain bool) error
 		if more = err == nil; !more && !errors.Is(err, io.EOF) {
 			return err
 		}
-		var flag string
-		var user flags.User
+		var q question
 		if tooLong {
 			err = errors.New("it is over 1 MiB")
 		} else if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		} else {
-			flag, user, err = parseQuestion(line)
+			q, err = parseQuestion(line)
 		}
 		if err != nil {
 			bad++
@@ -114,13 +120,15 @@ func evalLines(cmd *cobra.Command, datafile *flags.Datafile, explain bool) error
 			fmt.Fprintf(out, "{\"error\":%s}\n", compactJSON(problem))
 			continue
 		}
-		decision := datafile.Decide(flag, user)
+		decision := datafile.Decide(q.flag, q.user)
 		if decision.Reason == flags.NotFound {
-			cmd.PrintErrf("warning: line %d: the datafile has no flag %q\n", number, flag)
+			cmd.PrintErrf("warning: line %d: the datafile has no flag %q\n", number, q.flag)
+		} else if name := q.misquoted(datafile, decision); name != "" && !explain { // an explanation says so itself
+			cmd.PrintErrf("warning: line %d: attribute %q is a string: without its quotes, the decision would differ\n", number, name)
 		}
 		answer, _ := decision.MarshalJSON()
 		if explain {
-			_, steps := datafile.Explain(flag, user)
+			_, steps := datafile.Explain(q.flag, q.user)
 			answer = fmt.Appendf(answer[:len(answer)-1], `,"reason":%q,"explanation":%s}`, decision.Reason, compactJSON(steps))
 		}
 		_, _ = out.Write(append(answer, '\n')) // the next flush reports a failure
@@ -139,40 +147,69 @@ func compactJSON[T string | []string](value T) []byte {
 	return bytes.TrimSpace(b.Bytes())
 }
 
-func parseQuestion(line []byte) (flag string, user flags.User, err error) {
+// question is a line of input.
+type question struct {
+	flag string
+	user flags.User
+	// unquoted has each string attribute that spells a number or a boolean, as that.
+	unquoted map[string]flags.Attribute
+}
+
+// misquoted returns an attribute whose quotes may have changed a decision, or "". Spreadsheets put them on every value.
+func (q *question) misquoted(datafile *flags.Datafile, given flags.Decision) string {
+	differs := func(names []string) bool {
+		user := flags.User{ID: q.user.ID, Attributes: slices.Clone(q.user.Attributes)}
+		for _, name := range names {
+			user.Attributes = append(user.Attributes, q.unquoted[name])
+		}
+		d := datafile.Decide(q.flag, user)
+		return d.Rule != given.Rule || d.Variation != given.Variation
+	}
+	names := slices.Sorted(maps.Keys(q.unquoted))
+	if len(names) == 0 || !differs(names) {
+		return ""
+	}
+	return names[sort.Search(len(names), func(i int) bool { return differs(names[:i+1]) })]
+}
+
+func parseQuestion(line []byte) (q question, err error) {
 	if !utf8.Valid(line) {
-		return "", user, errors.New("it is not UTF-8")
+		return q, errors.New("it is not UTF-8")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	decoder.UseNumber()
 	var value any
 	if err := decoder.Decode(&value); err != nil {
-		return "", user, fmt.Errorf("it is not JSON: %w", err)
+		return q, fmt.Errorf("it is not JSON: %w", err)
 	}
 	fields, ok := value.(map[string]any)
 	if !ok || len(bytes.TrimSpace(line[decoder.InputOffset():])) > 0 {
-		return "", user, errors.New(`it must be one object, {"flag", "user", "attributes"}`)
+		return q, errors.New(`it must be one object, {"flag", "user", "attributes"}`)
 	}
 	for key := range fields {
 		if key != "flag" && key != "user" && key != "attributes" {
-			return "", user, fmt.Errorf("unknown key %q: a line takes flag, user, attributes", key)
+			return q, fmt.Errorf("unknown key %q: a line takes flag, user, attributes", key)
 		}
 	}
-	if flag, ok = fields["flag"].(string); !ok {
-		return "", user, errors.New(`"flag" must be a string`)
+	if q.flag, ok = fields["flag"].(string); !ok {
+		return q, errors.New(`"flag" must be a string`)
 	}
 	// An integer has one spelling, and so one bucket.
 	if id, isNumber := fields["user"].(json.Number); isNumber && !strings.ContainsAny(string(id), ".eE") {
-		user.ID = string(id)
-	} else if user.ID, ok = fields["user"].(string); !ok {
-		return "", user, errors.New(`"user" must be a string or an integer`)
+		q.user.ID = string(id)
+	} else if q.user.ID, ok = fields["user"].(string); !ok {
+		return q, errors.New(`"user" must be a string or an integer`)
 	}
 	attributes, ok := fields["attributes"].(map[string]any)
 	if !ok && fields["attributes"] != nil {
-		return "", user, errors.New(`"attributes" must be an object`)
+		return q, errors.New(`"attributes" must be an object`)
 	}
+	q.unquoted = map[string]flags.Attribute{}
 	for name, value := range attributes {
-		user.Attributes = append(user.Attributes, flags.Any(name, value))
+		q.user.Attributes = append(q.user.Attributes, flags.Any(name, value))
+		if text, ok := value.(string); ok && typedText.MatchString(text) {
+			q.unquoted[name] = flags.Text(name, text)
+		}
 	}
-	return flag, user, nil
+	return q, nil
 }
