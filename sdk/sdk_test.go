@@ -26,6 +26,9 @@ func TestAClientWorksAndPollsAcrossFork(t *testing.T) {
 				if n := strings.Count(s.events.String(), `"key":"bought"`); n != 1 {
 					t.Errorf("the child's event arrived %d times:\n%s", n, &s.events)
 				}
+				if name != "c" { // which sends no tags. Perl's revenue is a string.
+					wantIn(t, s.events.String(), `},"revenue":1200`)
+				}
 			})
 		}
 	}
@@ -34,7 +37,13 @@ func TestAClientWorksAndPollsAcrossFork(t *testing.T) {
 func TestOptimizelyDropIn(t *testing.T) {
 	folder, s := begin(t), serve(t, read(t, "testdata/datafile.json"))
 	program := compile(t, folder, "testdata/optimizely.c", "optimizely-sdk")
-	if output := run(t, folder, []string{"GRAFT_FLAGS_DATAFILE=" + s.URL, "GRAFT_FLAGS_EVENTS=" + s.URL}, program); output != "ok\n" {
+	const want = `optimizely_sdk_client: the SDK key is empty
+optimizely_sdk_client: the SDK key is empty
+optimizely_sdk_client: ./missing.json: no such file or directory
+optimizely_sdk_client: GRAFT_FLAGS_POLL must be a number of seconds, such as 30
+ok
+`
+	if output := run(t, folder, []string{"GRAFT_FLAGS_DATAFILE=" + s.URL, "GRAFT_FLAGS_EVENTS=" + s.URL}, program); output != want {
 		t.Errorf("the host wrote %q", output)
 	}
 	events := s.events.String()

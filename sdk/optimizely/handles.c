@@ -50,25 +50,33 @@ static void free_entry(entry *e) {
     free(e);
 }
 
+/* The function has no place for an error, so the cause goes where warnings do. */
+static entry *refuse(const char *cause) {
+    fprintf(stderr, "optimizely_sdk_client: %s\n", cause);
+    return NULL;
+}
+
 /* Optimizely's service gets events only when the datafile comes from it too. */
 static entry *new_entry(const char *key) {
+    if (!key || !*key) return refuse("the SDK key is empty");
     const char *datafile = strchr(key, '/') ? key : setting("GRAFT_FLAGS_DATAFILE"), *events = setting("GRAFT_FLAGS_EVENTS");
     const char *poll = setting("GRAFT_FLAGS_POLL");
     char hosted[256], *end = "";
     double seconds = poll ? strtod(poll, &end) : 0;
-    if (*end || !(seconds >= 0)) return NULL;
+    if (*end || !(seconds >= 0)) return refuse("GRAFT_FLAGS_POLL must be a number of seconds, such as 30");
     if (!datafile) {
-        if (snprintf(hosted, sizeof hosted, "https://cdn.optimizely.com/datafiles/%s.json", key) >= (int)sizeof hosted) return NULL;
+        if (snprintf(hosted, sizeof hosted, "https://cdn.optimizely.com/datafiles/%s.json", key) >= (int)sizeof hosted)
+            return refuse("the SDK key is too long");
         datafile = hosted;
         if (!events) events = "https://logx.optimizely.com/v1/events";
     }
     entry *e = calloc(1, sizeof *e);
-    if (!e) return NULL;
+    if (!e) return refuse("out of memory");
     e->client = (graft_flags_client){.datafile = keep(datafile), .events = keep(events), .token = keep(setting("GRAFT_FLAGS_TOKEN")), .poll = seconds};
     e->uses = 1;
     if (e->client.datafile.data && e->client.events.data && e->client.token.data) return e;
     free_entry(e);
-    return NULL;
+    return refuse("out of memory");
 }
 
 /* Equal clients share one poller in Go, which only the last of them that this process uses may close. */
@@ -110,10 +118,11 @@ static void close_entry(entry *e) {
 void optimizely_sdk_init(void) {}
 
 int32_t optimizely_sdk_client(const char *sdk_key) {
-    entry *e = sdk_key && *sdk_key ? new_entry(sdk_key) : NULL;
+    entry *e = new_entry(sdk_key);
     if (!e) return -1;
     /* A server may come back, so its client is kept, and each call gives the cause until then. */
     if (graft_flags_client_open(&e->client) != GRAFT_OK && !strstr(e->client.datafile.data, "://")) {
+        refuse(graft_flags_error_message());
         close_entry(e);
         return -1;
     }

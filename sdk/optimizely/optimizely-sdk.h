@@ -30,7 +30,7 @@ typedef struct optimizely_user_attributes {
 
 /* Does nothing, however often it is called. */
 void optimizely_sdk_init(void);
-/* Returns a handle, or -1. A key with a slash in it is the datafile's path or URL. */
+/* Returns a handle, or -1 with the cause on standard error. A key with a slash in it is the datafile's path or URL. */
 int32_t optimizely_sdk_client(const char *sdk_key);
 /* Sends the events that wait, unless this process uses another handle of the same key. Nothing else does when a process ends. */
 void optimizely_sdk_delete_client(int32_t handle);

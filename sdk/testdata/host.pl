@@ -31,7 +31,7 @@ if ( !$child ) {
     check( $client->enabled( 'staff', 'ann', undef ) );
     check( rename "$datafile.next", $datafile );
     await_later();
-    $client->track( 'bought', 'ann', {}, { revenue => 1200 } );
+    $client->track( 'bought', 'ann', {}, { revenue => '1200' } );
     $client->close;
     exit;
 }

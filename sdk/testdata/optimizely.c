@@ -84,6 +84,7 @@ int main(void) {
     assert(getenv("GRAFT_FLAGS_DATAFILE"));
     alarm(120);
     assert(optimizely_sdk_client(NULL) == -1 && optimizely_sdk_client("") == -1 && optimizely_sdk_client("./missing.json") == -1);
+    assert(!setenv("GRAFT_FLAGS_POLL", "30s", 1) && optimizely_sdk_client("key") == -1 && !unsetenv("GRAFT_FLAGS_POLL"));
     assert((h = optimizely_sdk_client("key")) >= 0);
     optimizely_sdk_init();
     assert(optimizely_sdk_is_feature_enabled(h, "greeting", &ann, stale()) == 1 && !error);

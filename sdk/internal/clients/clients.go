@@ -188,6 +188,17 @@ func (c Config) User(id string, attributes map[string]any, room []flags.Attribut
 	return flags.User{ID: id, Attributes: room}
 }
 
+// Tags converts a host's tags. A revenue from a form or a database is a string, which would not count as one.
+func (c Config) Tags(tags map[string]any) map[string]any {
+	if text, ok := tags["revenue"].(string); ok && c.Untyped {
+		if revenue, err := strconv.ParseInt(text, 10, 64); err == nil {
+			tags = maps.Clone(tags)
+			tags["revenue"] = revenue
+		}
+	}
+	return tags
+}
+
 func untyped(name string, value any) flags.Attribute {
 	switch v := value.(type) {
 	case string:

@@ -24,6 +24,7 @@ type Client struct {
 	// NoWait keeps even the first use from waiting for a URL. It starts on the cached copy, or fails until the datafile arrives.
 	NoWait bool
 	// Untyped lets each condition read a string or a number as the type that it compares, so "33" is 33 and 1 is true.
+	// Track then reads the tag "revenue" in that way too.
 	Untyped bool
 }
 
@@ -95,7 +96,7 @@ func (c Client) Track(event, user string, attributes, tags map[string]any) error
 	if err != nil {
 		return err
 	}
-	return client.Track(event, clients.Config(c).User(user, attributes, nil), tags)
+	return client.Track(event, clients.Config(c).User(user, attributes, nil), clients.Config(c).Tags(tags))
 }
 
 // Flags returns the keys of the flags, sorted.
