@@ -20,6 +20,8 @@ type contender struct {
 	logs     bool // it writes an access log
 	carries  bool // it is sent the work's tokens
 	verifies bool // and checks them
+	migrates bool // its route is at 25%, with a 10% sample
+	spreads  bool // it has the load's core too
 	routes   int  // how many it is sent over NATS, in place of configured ones
 }
 
@@ -34,9 +36,19 @@ var (
 	graftRoutes   = contender{name: "graft-routes", conf: "graft-nats.yaml", command: graftCommand, isGraft: true, routes: manyRoutes}
 	graftOneRoute = contender{name: "graft-1-route", conf: "graft-nats.yaml", command: graftCommand, isGraft: true, routes: 1}
 
+	// graft as it would really run.
+	graftAll = contender{
+		name: "graft-all", conf: "graft.yaml", command: graftCommand, isGraft: true, logs: true, carries: true, verifies: true, migrates: true,
+	}
+
 	// HAProxy with its pipes enlarged, as graft enlarges its own. Few run it so, and it more than halves the cost.
 	haproxyLargePipes = contender{name: "haproxy-pipes", conf: "haproxy.cfg", variant: "large-pipes", command: haproxyCommand}
 )
+
+func onTwoCores(c contender) contender {
+	c.name, c.spreads = c.name+"-2", true
+	return c
+}
 
 func graftCommand(s *setup) []string {
 	return []string{filepath.Join(s.Bin, "graft"), "serve", "-c", s.Conf}
@@ -61,6 +73,8 @@ type setup struct {
 	Variant       string
 	Listen, Admin string
 	Origin        *origin
+	Cores         int
+	Migrates      bool
 	Busy          int          // requests in flight
 	Clients       int          // busy and idle connections together
 	TLS           *certificate // nil for plain HTTP

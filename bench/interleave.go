@@ -65,7 +65,7 @@ func (r *rig) runInterleaved(ctx context.Context, w work, order []contender, n i
 }
 
 func measureInterleaved(ctx context.Context, turns []*turn) (round, error) {
-	before, err := readAll(turns)
+	before, err := readAll(ctx, turns)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func measureInterleaved(ctx context.Context, turns []*turn) (round, error) {
 	if err != nil {
 		return nil, err
 	}
-	after, err := readAll(turns)
+	after, err := readAll(ctx, turns)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,11 @@ func measureInterleaved(ctx context.Context, turns []*turn) (round, error) {
 			Requests: shares[i].summary.Requests, Failed: shares[i].summary.Failed,
 			Seconds: shares[i].ran.Seconds(), Scrapes: shares[i].scrapes,
 			CPUSeconds: (after[i].cpu - before[i].cpu).Seconds(), PeakRSS: after[i].peak,
-			Logged: after[i].logged - before[i].logged,
+			Logged:   after[i].logged - before[i].logged,
+			Eligible: after[i].Eligible - before[i].Eligible, Compared: after[i].Compared - before[i].Compared,
+		}
+		if t.contender.migrates && (s.Compared == 0 || after[i].Mismatched > 0 || after[i].Stage != "25%") {
+			return nil, t.blame(fmt.Errorf("the migration must compare, agree and stay where it is: %+v", after[i].comparisons))
 		}
 		if t.contender.logs && s.Logged == 0 {
 			return nil, t.blame(fmt.Errorf("nothing was written to %s", t.setup.AccessLog))
@@ -108,16 +112,22 @@ func measureInterleaved(ctx context.Context, turns []*turn) (round, error) {
 type reading struct {
 	usage
 	logged, refreshed int64
+	comparisons
 }
 
 // readAll lets the proxies finish what the load left behind, and takes a reading of each.
-func readAll(turns []*turn) ([]reading, error) {
+func readAll(ctx context.Context, turns []*turn) ([]reading, error) {
 	time.Sleep(100 * time.Millisecond)
 	readings := make([]reading, len(turns))
 	for i, t := range turns {
 		var err error
 		if t.contender.logs {
 			if readings[i].logged, err = settledLines(t.setup.AccessLog); err != nil {
+				return nil, t.blame(err)
+			}
+		}
+		if t.contender.migrates {
+			if readings[i].comparisons, err = t.comparisons(ctx); err != nil {
 				return nil, t.blame(err)
 			}
 		}

@@ -50,6 +50,7 @@ func measureLoad(ctx context.Context, t *turn) (sample, error) {
 
 // comparisons are one migration's totals in `graft status --json`.
 type comparisons struct {
+	Stage                          string
 	Eligible, Compared, Mismatched int64
 	Skipped                        map[string]int64
 }

@@ -17,6 +17,7 @@ const largeSize = 500_000
 type origin struct {
 	Dir        string
 	Legacy, Go string // the addresses of the two sides
+	Cores      int
 	Slots      int
 	Small      string
 
@@ -28,13 +29,13 @@ type origin struct {
 	process *process
 }
 
-func startOrigin(ctx context.Context, dir string, cpu int) (*origin, error) {
+func startOrigin(ctx context.Context, dir, cpu string) (*origin, error) {
 	addrs, err := freeAddresses(2)
 	if err != nil {
 		return nil, err
 	}
 	o := &origin{
-		Dir: dir, Legacy: addrs[0], Go: addrs[1], Slots: 8192,
+		Dir: dir, Legacy: addrs[0], Go: addrs[1], Cores: 1, Slots: 8192,
 		Small: "Hello, world!", LegacyJSON: orderJSON(false), GoJSON: orderJSON(true),
 	}
 	large := strings.Repeat("0123456789", largeSize/10)

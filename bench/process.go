@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"time"
 )
@@ -24,10 +23,10 @@ type process struct {
 	exited chan struct{}
 }
 
-// pinned prepares a command to run on one core, in a process group of its own.
+// pinned prepares a command to run on the listed cores, in a process group of its own.
 // The kernel ends it should the benchmark die without cleaning up.
-func pinned(ctx context.Context, cpu int, args []string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "taskset", append([]string{"-c", strconv.Itoa(cpu)}, args...)...)
+func pinned(ctx context.Context, cpus string, args []string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "taskset", append([]string{"-c", cpus}, args...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	return cmd
@@ -35,14 +34,14 @@ func pinned(ctx context.Context, cpu int, args []string) *exec.Cmd {
 
 // start runs a server with its log in dir, and returns once ready succeeds.
 // The server outlives ctx: the caller must stop it.
-func start(ctx context.Context, dir string, cpu int, args []string, ready func(context.Context) error) (*process, error) {
+func start(ctx context.Context, dir, cpus string, args []string, ready func(context.Context) error) (*process, error) {
 	log, err := os.Create(filepath.Join(dir, "log"))
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
 
-	cmd := pinned(context.WithoutCancel(ctx), cpu, args)
+	cmd := pinned(context.WithoutCancel(ctx), cpus, args)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
 		return nil, err

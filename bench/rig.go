@@ -18,7 +18,7 @@ import (
 // rig is what all turns share: the two cores, a temporary folder, a certificate and the origin.
 type rig struct {
 	options
-	proxyCPU, loadCPU int
+	proxyCPU, loadCPU string
 	dir               string
 	certificate       *certificate
 	origin            *origin
@@ -40,7 +40,7 @@ func newRig(ctx context.Context, opts options) (_ *rig, err error) {
 		return nil, err
 	}
 	// This process scrapes metrics and publishes routes, which must not disturb the proxy's core.
-	if _, err := output(exec.CommandContext(ctx, "taskset", "-a", "-c", "-p", strconv.Itoa(r.loadCPU), strconv.Itoa(os.Getpid()))); err != nil {
+	if _, err := output(exec.CommandContext(ctx, "taskset", "-a", "-c", "-p", r.loadCPU, strconv.Itoa(os.Getpid()))); err != nil {
 		return nil, err
 	}
 	if r.dir, err = os.MkdirTemp("", "graft-bench-"); err != nil {
@@ -63,19 +63,16 @@ func (r *rig) close() {
 
 // twoCores returns the first and last CPUs that this process may use. However a
 // machine numbers its CPUs, those are the least likely to be threads of one core.
-func twoCores() (first, last int, err error) {
+func twoCores() (first, last string, err error) {
 	status, err := os.ReadFile("/proc/self/status")
 	if err != nil {
-		return 0, 0, err
+		return "", "", err
 	}
 	cpus := strings.FieldsFunc(procField(string(status), "Cpus_allowed_list"), func(r rune) bool { return r == ',' || r == '-' })
 	if len(cpus) < 2 {
-		return 0, 0, errors.New("two cores are needed: one for the proxy and one for the load")
+		return "", "", errors.New("two cores are needed: one for the proxy and one for the load")
 	}
-	if first, err = strconv.Atoi(cpus[0]); err == nil {
-		last, err = strconv.Atoi(cpus[len(cpus)-1])
-	}
-	return first, last, err
+	return cpus[0], cpus[len(cpus)-1], nil
 }
 
 // raiseFileLimit lifts the limit on open files to its ceiling. Go does that for

@@ -51,6 +51,14 @@ func cpuBeside(c, peer contender) target {
 	return t
 }
 
+// rateBeside reports how many times as many requests a second c serves as a peer.
+func rateBeside(c, peer contender) target {
+	t := cpuBeside(c, peer)
+	t.title = fmt.Sprintf("%s: requests a second, as a multiple of %s", c.name, peer.name)
+	t.value = func(r round) float64 { return rateColumn.value(r[c.name]) / rateColumn.value(r[peer.name]) }
+	return t
+}
+
 // onAverage judges t by the mean of its rounds. A process that lasts through them
 // collects its garbage or saves its state in only a few, which a median would ignore.
 func onAverage(t target) target {

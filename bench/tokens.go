@@ -34,6 +34,7 @@ var (
 	haproxyJWT = contender{name: "haproxy-jwt", conf: "haproxy.cfg", command: haproxyCommand, carries: true, verifies: true}
 	// A plain route that is sent the tokens and ignores them, which shows what their bytes alone cost.
 	graftCarrying = contender{name: "graft-carrying", conf: "graft.yaml", command: graftCommand, isGraft: true, carries: true}
+	nginxCarrying = contender{name: "nginx-carrying", conf: nginx.conf, command: nginx.command, carries: true}
 )
 
 // tokens are RS256 tokens, all of one length, and the key that verifies them.
@@ -119,23 +120,31 @@ func (k *quickKey) token(user int) string {
 }
 
 // bearer is a transport that adds its token to each request.
-type bearer string
-
-func (token bearer) RoundTrip(req *http.Request) (*http.Response, error) {
-	req = req.Clone(req.Context())
-	req.Header.Set("Authorization", "Bearer "+string(token))
-	return client.Transport.RoundTrip(req)
+type bearer struct {
+	http.RoundTripper
+	token string
 }
 
-func (token bearer) client() *http.Client {
-	return &http.Client{Transport: token, Timeout: client.Timeout}
+func (b bearer) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.Header.Set("Authorization", "Bearer "+b.token)
+	return b.RoundTripper.RoundTrip(req)
+}
+
+// bearing returns c with a token in place of any that it has.
+func bearing(c *http.Client, token string) *http.Client {
+	transport := c.Transport
+	if b, ok := transport.(bearer); ok {
+		transport = b.RoundTripper
+	}
+	return &http.Client{Transport: bearer{transport, token}, Timeout: c.Timeout}
 }
 
 // checkVerifies makes sure that a contender refuses a token whose signature is another's.
 func (t *turn) checkVerifies(ctx context.Context) error {
 	token := t.setup.Tokens.spare
 	forged := token[:strings.LastIndexByte(token, '.')+1] + strings.Repeat("A", 342)
-	if _, err := get(ctx, bearer(forged).client(), t.url(t.work.path), func(*http.Request) {}); err == nil || !strings.Contains(err.Error(), "401") {
+	if _, err := get(ctx, bearing(t.client, forged), t.url(t.work.path), func(*http.Request) {}); err == nil || !strings.Contains(err.Error(), "401") {
 		return fmt.Errorf("a forged token must get 401: %w", err)
 	}
 	return nil

@@ -47,7 +47,11 @@ func (t *turn) start(ctx context.Context) (err error) {
 	if t.contender.isGraft {
 		ready = answersOK(client, "http://"+t.setup.Admin+"/health")
 	}
-	if t.proxy, err = start(ctx, t.setup.Dir, t.proxyCPU, t.contender.command(t.setup), ready); err != nil {
+	cpus := t.proxyCPU
+	if t.contender.spreads {
+		cpus += "," + t.loadCPU
+	}
+	if t.proxy, err = start(ctx, t.setup.Dir, cpus, t.contender.command(t.setup), ready); err != nil {
 		return err
 	}
 	if t.registrar != nil {
@@ -91,7 +95,7 @@ func (t *turn) prepare() error {
 		return err
 	}
 	s := &setup{
-		Variant: c.variant, Listen: addrs[0], Admin: addrs[1], Origin: t.origin,
+		Variant: c.variant, Listen: addrs[0], Admin: addrs[1], Origin: t.origin, Cores: 1, Migrates: c.migrates,
 		Busy: w.busy, Clients: w.busy + w.idle, HTTP2: w.streams > 0, Reconnects: w.reconnects,
 	}
 	if s.Bin, err = filepath.Abs(t.bin); err != nil {
@@ -109,8 +113,11 @@ func (t *turn) prepare() error {
 			return err
 		}
 	}
+	if c.spreads {
+		s.Cores = 2
+	}
 	if c.verifies {
-		s.Tokens, t.client = t.signed, bearer(t.signed.spare).client()
+		s.Tokens, t.client = t.signed, bearing(t.client, t.signed.spare)
 	}
 	if c.logs {
 		s.AccessLog = filepath.Join(s.Dir, "access.log")
@@ -152,7 +159,7 @@ func (t *turn) checkJob(ctx context.Context) error {
 		if t.registrar != nil && got == forwarded {
 			got += host
 		}
-		if got != want {
+		if got != want && (!t.contender.migrates || got != t.origin.GoJSON) {
 			return fmt.Errorf("%s: got %.100q (%d bytes), want %.100q (%d bytes)", path, got, len(got), want, len(want))
 		}
 	}

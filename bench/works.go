@@ -19,7 +19,7 @@ type work struct {
 	tokens      int    // how many different ones the requests carry
 	manyHosts   bool   // requests are spread over the hosts that the contender has registered
 
-	rounds, seconds int // chosen so that all the works together take under 8 minutes
+	rounds, seconds int // chosen so that all the works together take about 10 minutes
 
 	// alone measures a contender while no other runs. Without it, turns are interleaved.
 	alone   func(context.Context, *turn) (sample, error)
@@ -36,6 +36,10 @@ var (
 	rivals      = []contender{graft, nginx, haproxy}
 	loadColumns = []column{cpuColumn, rateColumn, p99Column, coreColumn, peakColumn, failedColumn}
 	costColumns = []column{cpuColumn, rateColumn, coreColumn, peakColumn, failedColumn}
+
+	allContenders = []contender{graftAll, graftCarrying, nginxCarrying}
+	allColumns    = append(slices.Clone(costColumns), loggedColumn, comparedColumn)
+	allTargets    = []target{cpuBeside(graftAll, graftCarrying), cpuBeside(graftAll, nginxCarrying), noFailures(graftAll)}
 )
 
 var works = []work{
@@ -43,7 +47,7 @@ var works = []work{
 		name: "small", title: "Small replies, 64 connections",
 		path: "/small", busy: 64, rounds: 5, seconds: 2, latency: true,
 		contenders: proxies, columns: loadColumns,
-		targets: []target{cpuAtMost(1.0, graft, nginx, haproxy), noFailures(graft)},
+		targets: []target{cpuAtMost(1.0, graft, nginx, haproxy), cpuAtMost(0.85, graft, nginx, haproxy), noFailures(graft)},
 	},
 	{
 		// Alone, because replies would pile up in a proxy whose clients were paused.
@@ -103,6 +107,32 @@ var works = []work{
 		path: "/small", busy: 64, tls: true, rounds: 5, seconds: 2,
 		contenders: rivals, columns: costColumns,
 		targets: []target{cpuAtMost(1.1, graft, nginx), cpuBeside(graft, haproxy), noFailures(graft)},
+	},
+	{
+		name: "all", title: "Seen tokens, an access log and a migration at 25% with a 10% sample, 1 KB JSON replies, 64 connections",
+		path: "/json", busy: 64, tokens: seenTokens, rounds: 5, seconds: 1,
+		contenders: allContenders, columns: allColumns, targets: allTargets,
+	},
+	{
+		name: "all-tls", title: "The same over TLS 1.3",
+		path: "/json", busy: 64, tokens: seenTokens, tls: true, rounds: 5, seconds: 1,
+		contenders: allContenders, columns: allColumns, targets: allTargets,
+	},
+	{
+		name: "cores", title: "Small replies, 64 connections, on both cores beside the load",
+		path: "/small", busy: 64, rounds: 5, seconds: 1,
+		contenders: []contender{onTwoCores(graft), onTwoCores(nginx), onTwoCores(haproxy), graft}, columns: costColumns,
+		targets: []target{
+			cpuBeside(onTwoCores(graft), onTwoCores(nginx)), cpuBeside(onTwoCores(graft), onTwoCores(haproxy)), cpuBeside(onTwoCores(graft), graft),
+			rateBeside(onTwoCores(graft), onTwoCores(nginx)), rateBeside(onTwoCores(graft), onTwoCores(haproxy)), noFailures(onTwoCores(graft)),
+		},
+	},
+	{
+		// The load takes little of its core here, which leaves the proxy nearly two.
+		name: "cores-unseen", title: "A new RS256 token in each request, on both cores and on one",
+		path: "/small", busy: 64, tokens: unseenTokens, rounds: 3, seconds: 1,
+		contenders: []contender{onTwoCores(graftJWT), graftJWT}, columns: costColumns,
+		targets: []target{rateBeside(onTwoCores(graftJWT), graftJWT), cpuBeside(onTwoCores(graftJWT), graftJWT), noFailures(onTwoCores(graftJWT))},
 	},
 	{
 		name: "http2", title: "HTTP/2 over TLS 1.3, small replies, 8 connections of 8 streams",

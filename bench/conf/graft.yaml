@@ -13,6 +13,12 @@ log: {access: {{.AccessLog}}}
 
 upstreams:
   origin: [http://{{.Origin.Legacy}}]
+{{- if .Migrates}}
+  port: [http://{{.Origin.Go}}]
+
+migrations:
+  json: {to: port, key: "claim:sub", start: 25%, sample: 10%}
+{{- end}}
 
 {{with .Tokens -}}
 auth:
@@ -21,3 +27,6 @@ auth:
 {{end -}}
 routes:
   - {path: /, to: origin{{if .Tokens}}, auth: users, require: {scope: "orders:read"}{{end}}}
+{{- if .Migrates}}
+  - {path: /json, to: origin, migration: json, auth: users, require: {scope: "orders:read"}}
+{{- end}}
