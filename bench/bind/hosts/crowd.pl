@@ -61,7 +61,7 @@ sub gather {
 
 for ( 1 .. $workers ) {
     next if fork // die "fork: $!";
-    close $_ for @start;
+    close $_ for @start, $reports;
     eval { work() } or syswrite $report, $@;
     POSIX::_exit(0);
 }

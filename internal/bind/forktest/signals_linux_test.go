@@ -3,6 +3,8 @@ package forktest
 import (
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 // early runs a case with handlers that are set before Go starts, and with ones that are set after.
@@ -113,6 +115,18 @@ func TestCtrlCSparesTheSidecar(t *testing.T) {
 		must(r, syscall.Kill(-h.pid, syscall.SIGINT))
 		h.await(1, "caught", syscall.SIGINT)
 		h.want(pid, "pid")
+	})
+}
+
+// In a session of its own it would be scheduled against all of the host's workers together.
+func TestTheSidecarStaysInTheHostsSession(t *testing.T) {
+	each(t, languages[:1], []string{sidecar}, func(r *rig) {
+		h := r.start()
+		want, err := unix.Getsid(h.pid)
+		must(r, err)
+		got, err := unix.Getsid(h.runs(sidecar))
+		must(r, err)
+		equal(r, "its session", got, want)
 	})
 }
 

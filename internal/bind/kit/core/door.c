@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -49,12 +50,23 @@ static void close_from(int first) {
     for (rlim_t number = (rlim_t)first; number < limit.rlim_cur && number < 1 << 20; number++) close((int)number);
 }
 
+/* Not setsid, since Linux may give each session an equal share of the cores. A sidecar that weighs as much as all its workers
+ * breaks in on each of them, and a crowd then makes a third of the calls. */
+static void leave_terminal(void) {
+    int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (terminal >= 0) {
+        ioctl(terminal, TIOCNOTTY);
+        close(terminal);
+    }
+    setpgid(0, 0);
+}
+
 /* The sidecar keeps the host's stdout and stderr, and nothing else: no listener, no terminal, no signal settings. */
 static _Noreturn void become_sidecar(const graft_door *door, const char *argument, int report, bool by_path) {
     char *arguments[] = {graft_program.path, (char *)argument, NULL};
     struct flock held = {.l_type = F_WRLCK};
     sigset_t none;
-    setsid();
+    leave_terminal();
     dup2(door->far.number, CHILD_DOOR);
     dup2(door->life.number, CHILD_LOCK);
     dup3(graft_program.opened.number, CHILD_PROGRAM, O_CLOEXEC);
