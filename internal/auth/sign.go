@@ -70,10 +70,13 @@ func (s *Service) storedKeys(where string, arg any) (keys []storedKey, err error
 	return keys, err
 }
 
+// storeKey draws on a full disk's reserve: without its keys a gateway cannot start, and refuses a new replica's tokens.
 func (s *Service) storeKey(k storedKey) error {
-	_, err := s.ledger.Exec(`INSERT INTO keys VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET expires = excluded.expires WHERE expires < excluded.expires`,
-		k.ID, k.Provider, string(k.Public), k.private, k.starts, k.Expires)
-	return err
+	return s.ledger.Insist(func(tx *sql.Tx) error {
+		_, err := tx.Exec(`INSERT INTO keys VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET expires = excluded.expires WHERE expires < excluded.expires`,
+			k.ID, k.Provider, string(k.Public), k.private, k.starts, k.Expires)
+		return err
+	})
 }
 
 // rotate sees to it that there is a key that signs now, and one to follow it. That one is published for a whole period before
@@ -114,11 +117,9 @@ func (p *Provider) rotate() error {
 		}
 	}
 	if changed {
-		if _, err := s.ledger.Exec(`DELETE FROM keys WHERE expires <= ?`, now); err != nil {
-			return err
-		}
-		if err := s.ledger.Sync(); err != nil {
-			return err
+		_, err := s.ledger.Exec(`DELETE FROM keys WHERE expires <= ?`, now)
+		if err = errors.Join(err, s.ledger.Sync()); err != nil {
+			s.log.Warn("a new signing key is in use, and might not outlast a loss of power", "auth", p.Name, "error", err)
 		}
 		s.replicas.shareKeys()
 	}

@@ -311,3 +311,25 @@ func FuzzAuthenticate(f *testing.F) {
 		}
 	})
 }
+
+func TestKeysRotateOnAFullDisk(t *testing.T) {
+	dir := t.TempDir()
+	r := start(t, dir, nil, Settings{Sign: &Signing{Algorithm: "EdDSA", Lifetime: time.Minute, Rotate: time.Hour}})
+	_, err := r.service.ledger.Exec(`CREATE TRIGGER full BEFORE DELETE ON keys BEGIN SELECT RAISE(FAIL, 'disk full'); END`)
+	testrig.Must(t, err)
+	before := r.signer.Load().id
+	r.ahead.Add(int64(90 * time.Minute))
+	if err := r.rotate(); err != nil || r.signer.Load().id == before {
+		t.Errorf("an old key that cannot be deleted keeps the new one from signing: %v", err)
+	}
+
+	// This database cannot grow however much room there is, so all of the reserve goes.
+	reserve := filepath.Join(dir, "reserve")
+	testrig.Must(t, os.WriteFile(reserve, []byte("room"), 0o600))
+	_, err = r.service.ledger.Exec(`PRAGMA max_page_count = 1`)
+	testrig.Must(t, err)
+	_ = r.service.storeKey(storedKey{ID: "large", private: make([]byte, 100<<10)})
+	if left, err := os.ReadFile(reserve); err != nil || len(left) > 0 {
+		t.Errorf("the reserve was not drawn on: %v", err)
+	}
+}

@@ -208,12 +208,22 @@ func (t *Traffic) save() error {
 	return err
 }
 
-// Flows returns all that has been counted from this data folder.
+// Flows returns all that has been counted from this data folder. One flow may come in two parts, stored and waiting.
 func (t *Traffic) Flows() ([]store.Flow, error) {
-	if err := t.save(); err != nil {
-		return nil, err
+	_ = t.save() // what has no room still waits, and the next tick logs that
+	t.saving.Lock()
+	defer t.saving.Unlock()
+	flows, err := t.store.Traffic()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, byEndpoint := range t.flows {
+		for _, f := range byEndpoint {
+			if f.Requests > 0 {
+				flows = append(flows, *f)
+			}
+		}
 	}
-	return t.store.Traffic()
+	return flows, err
 }
 
 // Clear starts the counts afresh.

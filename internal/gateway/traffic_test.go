@@ -1,11 +1,15 @@
 package gateway
 
 import (
+	"database/sql"
 	"math"
+	"path/filepath"
 	"testing"
+	"time"
 
 	"graft/internal/config"
 	"graft/internal/store"
+	"graft/internal/testrig"
 )
 
 func TestSampledTrafficKeepsSharesAndRareEndpoints(t *testing.T) {
@@ -37,5 +41,27 @@ func TestSampledTrafficKeepsSharesAndRareEndpoints(t *testing.T) {
 	traffic.tick()
 	if traffic.tick(); traffic.skipping.Load() != 0 {
 		t.Error("a quiet gateway still samples")
+	}
+}
+
+func TestTrafficThatCannotBeStoredIsListed(t *testing.T) {
+	dir := t.TempDir()
+	s, err := store.Open(dir)
+	testrig.Must(t, err)
+	defer s.Close()
+	db, err := sql.Open("sqlite", filepath.Join(dir, store.File))
+	testrig.Must(t, err)
+	defer db.Close()
+	_, err = db.Exec(`CREATE TRIGGER full BEFORE INSERT ON traffic BEGIN SELECT RAISE(FAIL, 'disk full'); END`)
+	testrig.Must(t, err)
+
+	traffic := &Traffic{store: s, flows: map[flowKey]map[string]*store.Flow{}}
+	traffic.flow(flowKey{"app", ""}, []byte("GET /a")).Add(&store.Flow{Requests: 3, Last: time.Now()})
+	for _, then := range []string{"DROP TRIGGER full", "SELECT 1"} {
+		if flows, err := traffic.Flows(); err != nil || len(flows) != 1 || flows[0].Requests != 3 {
+			t.Errorf("before %s: %+v, %v", then, flows, err)
+		}
+		_, err = db.Exec(then)
+		testrig.Must(t, err)
 	}
 }

@@ -24,6 +24,9 @@ func OpenLedger(dir, name string, formats ...string) (*Ledger, error) {
 // Write makes a change in one transaction, during which no other process writes.
 func (l *Ledger) Write(change func(*sql.Tx) error) error { return l.store.write(change) }
 
+// Insist is Write for a change that a start depends on. On a full disk it draws on the reserve, and calls change again.
+func (l *Ledger) Insist(change func(*sql.Tx) error) error { return l.store.insist(change) }
+
 // Exec runs one statement, and returns how many rows it changed.
 func (l *Ledger) Exec(statement string, args ...any) (int64, error) {
 	result, err := l.store.db.Exec(statement, args...)
