@@ -16,7 +16,7 @@ func acceptCommand() *cobra.Command {
 		Short: "Record a group's difference as known, so that it is no longer a mismatch",
 		Args:  arguments(2, 2),
 	}
-	place := addPlace(cmd)
+	place, asJSON := addPlace(cmd), addJSON(cmd)
 	why := cmd.Flags().String("why", "", "the `reason` that the difference is acceptable, for the record")
 	undo := cmd.Flags().Bool("undo", false, "make the difference a mismatch again")
 	cmd.MarkFlagsMutuallyExclusive("why", "undo")
@@ -30,6 +30,9 @@ func acceptCommand() *cobra.Command {
 		var g admin.Group
 		if err := place.call(method, admin.Path(args[0], "diffs", args[1], "accept"), admin.Accept{Why: *why}, &g); err != nil {
 			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), g)
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s: %s (%s, %s) is %s\n", args[0], g.ID, printable(g.Path), g.Kind, outcome)
 		if a := g.Accepted; a != nil && a.Limited {

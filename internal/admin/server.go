@@ -89,6 +89,9 @@ func (s *Server) handler(token string) http.Handler {
 			reply(w, result, err)
 		}))
 	}
+	api.HandleFunc("/api/", func(w http.ResponseWriter, r *http.Request) {
+		reply(w, nil, &Error{http.StatusNotFound, fmt.Sprintf("the API has no %s %s", r.Method, r.URL.Path)})
+	})
 	api.HandleFunc("GET /routes", s.registeredRoutes)
 	addProfiles(api)
 	mux := http.NewServeMux()
