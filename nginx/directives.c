@@ -69,7 +69,7 @@ static bool is_part(ngx_str_t part) {
     static const char *const plain[] = {"enabled", "variation", "rule", "reason"};
     for (size_t i = 0; i < sizeof plain / sizeof *plain; i++)
         if (!ngx_strcmp(part.data, plain[i])) return true;
-    return cut(part, "variable=", &part);
+    return cut(part, "variable=", &part) || cut(part, "raw=", &part);
 }
 
 static char *add_variable(ngx_conf_t *cf, ngx_command_t *command, void *data) {
@@ -77,7 +77,7 @@ static char *add_variable(ngx_conf_t *cf, ngx_command_t *command, void *data) {
     (void)command;
     if (!cut(arguments[1], "$", &name)) return refuse(cf, &arguments[1], "a variable, such as $new_checkout");
     if (!arguments[2].len || arguments[2].data[0] == '$') return refuse(cf, &arguments[2], "a flag's key");
-    if (cf->args->nelts > 3 && !is_part(part = arguments[3])) return refuse(cf, &part, "enabled, variation, rule, reason or variable=NAME");
+    if (cf->args->nelts > 3 && !is_part(part = arguments[3])) return refuse(cf, &part, "enabled, variation, rule, reason, variable=NAME or raw=NAME");
 
     ngx_http_variable_t *variable = ngx_http_add_variable(cf, &name, 0);
     flag_t *flag = find_flag(cf, data, arguments[2]);

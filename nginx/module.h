@@ -3,7 +3,7 @@
  *  1. The master reads the directives (directives.c). It never runs Go.
  *  2. A child of the master, as the workers' user, loads the datafile into the cache and checks it (check.c).
  *  3. Each worker starts its own client without waiting on the network, and decides a flag when a request first reads one
- *     of its variables (worker.c). */
+ *     of its variables (worker.c), unless it has the answer already (recent.c). */
 #ifndef GRAFT_FLAGS_MODULE_H
 #define GRAFT_FLAGS_MODULE_H
 
@@ -54,6 +54,12 @@ ngx_int_t start_worker(ngx_cycle_t *cycle);
 void end_worker(ngx_cycle_t *cycle);
 /* data is the flag_t. */
 ngx_int_t get_variable(ngx_http_request_t *r, ngx_http_variable_value_t *v, uintptr_t data);
+
+/* recall returns the answer that a request had, which is valid until its next call. If there is none its data is NULL, and
+ * slot is to be given to remember with Go's answer. */
+struct recent;
+ngx_str_t recall(int64_t query, ngx_str_t request, struct recent **slot);
+void remember(struct recent *slot, ngx_str_t answer);
 
 #pragma GCC visibility pop
 

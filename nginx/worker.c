@@ -91,27 +91,31 @@ static bool describe_user(ngx_http_request_t *r, ngx_str_t *request) {
     return true;
 }
 
-static u_char *keep(ngx_http_request_t *r, const void *answer, size_t length) {
-    u_char *kept = ngx_pnalloc(r->pool, length);
-    return kept ? memcpy(kept, answer, length) : NULL;
+static u_char *keep(ngx_http_request_t *r, struct recent *slot, ngx_str_t answer) {
+    u_char *kept = ngx_pnalloc(r->pool, answer.len);
+    remember(slot, answer);
+    return kept ? memcpy(kept, answer.data, answer.len) : NULL;
 }
 
 /* Returns the answer in the request's pool, or NULL. */
 static u_char *decide(ngx_http_request_t *r, int64_t query, ngx_str_t request) {
+    struct recent *slot;
+    ngx_str_t known = recall(query, request, &slot);
+    if (known.data) return keep(r, NULL, known);
     graft_bytes answer;
     int64_t length;
     int status;
     if (request.data != room.data) {
         status = graft_flags_hosts_decide(query, (graft_string){(const char *)request.data, request.len}, &answer);
     } else if ((status = graft_flags_hosts_decide_in_room(query, (int64_t)request.len, &length)) == GRAFT_OK) {
-        if ((size_t)length <= room.len) return keep(r, room.data, (size_t)length);
+        if ((size_t)length <= room.len) return keep(r, slot, (ngx_str_t){(size_t)length, room.data});
         status = graft_flags_hosts_answer(&answer);
     }
     if (status != GRAFT_OK) {
         ngx_log_error(NGX_LOG_ERR, r->connection->log, 0, "graft_flags: %s", graft_flags_error_message());
         return NULL;
     }
-    u_char *kept = keep(r, answer.data, answer.length);
+    u_char *kept = keep(r, slot, (ngx_str_t){answer.length, (u_char *)answer.data});
     graft_flags_bytes_free(&answer);
     return kept;
 }

@@ -145,6 +145,42 @@ func TestNginxVariables(t *testing.T) {
 	}
 }
 
+// Each user comes twice. Their sizes lie on both sides of what a recent decision may have, and some share a slot.
+func TestNginxReusesOnlyTheSameDecision(t *testing.T) {
+	n := newNginx(t)
+	n.configure(`graft_flags flags.yaml cache=off; graft_flags_user $arg_user; graft_flags_attribute country NO;
+		graft_flags_attribute age $arg_age; graft_flag $text greeting variable=text; graft_flag $staff staff;`,
+		`return 200 "$staff $text";`)
+	n.start()
+	for i := range 1000 {
+		padding := strings.Repeat("x", i%250)
+		n.want("/?age=33&user=ann", "1 hei på deg")
+		n.want(fmt.Sprint("/?age=17&user=", padding, i/500), "0 hello world")
+		n.want(fmt.Sprint("/?age=18&user=", padding, i/500), "0 hei på deg")
+	}
+}
+
+func TestNginxCountsEachRequestOfAReturningUser(t *testing.T) {
+	n, s := newNginx(t), serve(t, "")
+	n.configure(`graft_flags flags.yaml cache=off events=`+s.URL+`; graft_flags_user ann; graft_flag $staff staff;`, `return 200 $staff;`)
+	n.start()
+	for range 5 {
+		n.want("/", "1")
+	}
+	n.stop()
+	if count := strings.Count(s.events.String(), `"ann"`); count != 5 {
+		t.Errorf("5 requests left %d impressions", count)
+	}
+}
+
+func TestNginxKeepsLineBreaksOutOfHeaders(t *testing.T) {
+	n := newNginx(t)
+	n.write("flags.yaml", `flags: {f: {variables: {text: "a\r\nSet-Cookie: b"}, rules: [{users: [ann]}]}}`)
+	n.configure(`graft_flags flags.yaml cache=off; graft_flag $text f variable=text; graft_flag $raw f raw=text;`, `return 200 "$text|$raw";`)
+	n.start()
+	n.want("/", "a  Set-Cookie: b|a\r\nSet-Cookie: b")
+}
+
 // The sizes lie on both sides of the room that a worker shares with Go.
 func TestNginxValuesOfEveryFormAndSize(t *testing.T) {
 	n, long := newNginx(t), strings.Repeat("y", 5000)

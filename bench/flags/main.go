@@ -6,7 +6,8 @@
 //
 //   - Python: graft's decide and Optimizely's take turns on the same users, and must agree.
 //   - nginx: one worker has a core, and its load another. An nginx with no module and a fixed `return` takes turns with one
-//     that returns the flag's variable. Each request is a new user's. The ratio counts only if nginx kept its core busy.
+//     that returns the flag's variable. Requests are those of 1,000 returning users, and then each a new user's.
+//     A ratio counts only if nginx kept its core busy.
 //   - ab then sends the latter a million requests on 500 connections, while the worker's memory is watched.
 //
 // Ratios are taken within a round, and reported as the median and range. The exit status is 1 when a target is missed.
@@ -76,8 +77,13 @@ func measurePython(ctx context.Context) error {
 	return judge("Python, against Optimizely's SDK", ratios, leastPython)
 }
 
+func describe(what string, ratios []float64) {
+	fmt.Printf("%s: %.3f x (%.3f to %.3f)", what, median(ratios), slices.Min(ratios), slices.Max(ratios))
+}
+
 func judge(what string, ratios []float64, least float64) error {
-	fmt.Printf("%s: %.3f x (%.3f to %.3f), target %v x\n", what, median(ratios), slices.Min(ratios), slices.Max(ratios), least)
+	describe(what, ratios)
+	fmt.Printf(", target %v x\n", least)
 	if median(ratios) < least {
 		return fmt.Errorf("missed: %s", what)
 	}

@@ -159,7 +159,8 @@ func measureNginx(ctx context.Context) error {
 	}
 	defer flagged.stop()
 	if wanted("nginx") {
-		err = compare(ctx, [2]*server{fixed, flagged}, cores[1])
+		both := [2]*server{fixed, flagged}
+		err = errors.Join(compare(ctx, both, cores[1], returningUsers), compare(ctx, both, cores[1], newUsers))
 	}
 	if wanted("ab") {
 		err = errors.Join(err, endure(ctx, flagged, cores[1]))

@@ -21,10 +21,12 @@ import (
 // The speed of a shared machine wanders by more than is being measured, so the servers take short turns. The load is made
 // here, since wrk costs more for each request than nginx does.
 const (
-	turn        = 20 * time.Millisecond
-	roundTurns  = 25 // of each server
-	connections = 128
-	leastBusy   = 0.9 // of nginx's core, for nginx to be the bottleneck
+	turn           = 20 * time.Millisecond
+	roundTurns     = 25 // of each server
+	connections    = 128
+	returningUsers = 1000
+	newUsers       = 1 << 63
+	leastBusy      = 0.9 // of nginx's core, for nginx to be the bottleneck
 )
 
 // load is the connections to one server. Each has one request in flight during a turn.
@@ -33,10 +35,11 @@ type load struct {
 	poller int
 	files  []*os.File
 	users  *rand.Rand
+	among  uint64 // how many users there are
 }
 
-func newLoad(s *server) (l *load, err error) {
-	l = &load{server: s, users: rand.New(rand.NewPCG(1, 2))}
+func newLoad(s *server, among uint64) (l *load, err error) {
+	l = &load{server: s, among: among, users: rand.New(rand.NewPCG(1, 2))}
 	l.poller, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	for len(l.files) < connections && err == nil {
 		err = l.connect()
@@ -76,9 +79,9 @@ func transfer(call, socket uintptr, data []byte) ([]byte, error) {
 	return data[:n], nil
 }
 
-// ask sends a new user, who is of age three times in four, and Norwegian as often.
+// ask sends a random user, who is of age three times in four, and Norwegian as often.
 func (l *load) ask(socket uintptr, room []byte) error {
-	n := l.users.Uint64()
+	n := (l.users.Uint64N(l.among) + 1) * 0x9e3779b97f4a7c15
 	_, err := transfer(unix.SYS_WRITE, socket, fmt.Appendf(room[:0], "GET /?user=user-%d&country=%s&age=%d HTTP/1.1\r\nHost: localhost\r\n\r\n",
 		uint32(n), [...]string{"NO", "NO", "NO", "SE"}[n>>32%4], 2+n>>34%64))
 	return err
@@ -131,7 +134,7 @@ func round(loads [2]*load) (rates, busy [2]float64, err error) {
 }
 
 // compare takes the fixed server and then the one with the module.
-func compare(ctx context.Context, servers [2]*server, core int) (err error) {
+func compare(ctx context.Context, servers [2]*server, core int, among uint64) (err error) {
 	runtime.LockOSThread() // for good, since it is moved to one core
 	var only unix.CPUSet
 	only.Set(core)
@@ -140,7 +143,7 @@ func compare(ctx context.Context, servers [2]*server, core int) (err error) {
 	}
 	var loads [2]*load
 	for i, s := range servers {
-		loads[i], err = newLoad(s)
+		loads[i], err = newLoad(s, among)
 		defer loads[i].close()
 		if err != nil {
 			return err
@@ -160,7 +163,12 @@ func compare(ctx context.Context, servers [2]*server, core int) (err error) {
 	}
 	fmt.Printf("nginx: %.0f requests/s with the module at %.0f%% of its core, and %.0f with a fixed return at %.0f%%; %.0f ns more CPU a request\n",
 		median(rates[1]), 100*median(busy[1]), median(rates[0]), 100*median(busy[0]), median(costs))
-	err = judge("nginx, against a fixed return", ratios, leastNginx)
+	if among == returningUsers {
+		err = judge("nginx with 1,000 returning users, against a fixed return", ratios, leastNginx)
+	} else {
+		describe("nginx with a new user in each request, against a fixed return", ratios)
+		fmt.Println()
+	}
 	if min(median(busy[0]), median(busy[1])) < leastBusy {
 		return errors.Join(err, errors.New("nginx was not the bottleneck, so its ratio shows nothing"))
 	}

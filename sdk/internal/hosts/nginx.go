@@ -14,24 +14,35 @@ import (
 	"graft/sdk/internal/graftflags"
 )
 
-// variablePrefix starts a part that names a variable. The other parts are enabled, variation, rule and reason.
-const variablePrefix = "variable="
-
 // query is a flag and the parts of its decision that nginx wants.
 type query struct {
-	entry *clients.Entry
-	flag  string
-	parts []part
+	entry   *clients.Entry
+	counted bool // each decision is an impression
+	flag    string
+	parts   []part
 }
 
 // part is the name of one of a decision's own parts, or else that of a variable.
-type part struct{ own, variable string }
+type part struct {
+	own, variable string
+	raw           bool // line breaks are kept
+}
+
+// parsePart reads enabled, variation, rule, reason, variable=NAME or raw=NAME.
+func parsePart(text string) part {
+	if form, name, ok := strings.Cut(text, "="); ok {
+		return part{variable: name, raw: form == "raw"}
+	}
+	return part{own: text}
+}
 
 // A worker has one thread, which alone uses these.
 var (
 	queries    []query
 	attributes []flags.Attribute
 	answer     []byte
+	latest     *flags.Datafile
+	version    int
 	room       [4096]byte // static, so the host may keep its address
 )
 
@@ -44,13 +55,9 @@ func Prepare(c graftflags.Client, flag string, parts []string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	q := query{entry: entry, flag: flag}
+	q := query{entry: entry, counted: c.Events != "", flag: flag}
 	for _, name := range parts {
-		if variable, ok := strings.CutPrefix(name, variablePrefix); ok {
-			q.parts = append(q.parts, part{variable: variable})
-		} else {
-			q.parts = append(q.parts, part{own: name})
-		}
+		q.parts = append(q.parts, parsePart(name))
 	}
 	queries = append(queries, q)
 	return len(queries) - 1, nil
@@ -74,8 +81,34 @@ func Decide(query int, request string) []byte {
 	for i := range q.parts {
 		text := q.parts[i].of(&d)
 		answer = append(binary.NativeEndian.AppendUint32(answer, uint32(len(text))), text...)
+		if !q.parts[i].raw {
+			unbreak(answer[len(answer)-len(text):])
+		}
 	}
 	return answer
+}
+
+// unbreak makes text safe in a header, where nginx would put it as it is (RFC 9110, section 5.5).
+func unbreak(text []byte) {
+	for i, c := range text {
+		if c < ' ' && c != '\t' {
+			text[i] = ' '
+		}
+	}
+}
+
+// Version returns a number that changes with the datafile, on which alone the answer to a request depends. It is 0 if answers
+// must not be reused.
+func Version(query int) int {
+	client, err := queries[query].entry.Client()
+	if err != nil || queries[query].counted {
+		return 0
+	}
+	if datafile := client.Datafile(); datafile != latest {
+		latest = datafile
+		version++
+	}
+	return version
 }
 
 // Room returns the memory of DecideInRoom, which only a host in this process can reach.
@@ -155,7 +188,7 @@ func Check(c graftflags.Client, keys, parts []string, strict bool) (warnings []s
 		d := datafile.Decide(key, flags.User{})
 		if d.Reason == flags.NotFound {
 			warnings = append(warnings, fmt.Sprintf("the datafile has no flag %q, so it is off", key))
-		} else if name, ok := strings.CutPrefix(parts[i], variablePrefix); ok && d.Variable(name).Name == "" {
+		} else if name := parsePart(parts[i]).variable; name != "" && d.Variable(name).Name == "" {
 			warnings = append(warnings, fmt.Sprintf("the flag %q has no variable %q, so it is empty", key, name))
 		}
 	}
