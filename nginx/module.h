@@ -11,6 +11,7 @@
 #include <ngx_core.h>
 #include <ngx_http.h>
 
+#include "fingerprint.h"
 #include "graft_flags.h"
 
 /* A flag, and the variables that its decision sets. */
@@ -55,11 +56,10 @@ void end_worker(ngx_cycle_t *cycle);
 /* data is the flag_t. */
 ngx_int_t get_variable(ngx_http_request_t *r, ngx_http_variable_value_t *v, uintptr_t data);
 
-/* recall returns the answer that a request had, which is valid until its next call. If there is none its data is NULL, and
- * slot is to be given to remember with Go's answer. */
-struct recent;
-ngx_str_t recall(int64_t query, ngx_str_t request, struct recent **slot);
-void remember(struct recent *slot, ngx_str_t answer);
+void start_recent(void);
+/* Returns the answer that the user had, which is valid until the next call. Its data is NULL if there is none. */
+ngx_str_t recall(int64_t query, fingerprint_t user);
+void remember(fingerprint_t user, ngx_str_t answer);
 
 #pragma GCC visibility pop
 

@@ -48,6 +48,7 @@ ngx_int_t start_worker(ngx_cycle_t *cycle) {
         if (!flags[i]->prepared) ngx_log_error(NGX_LOG_ALERT, cycle->log, 0, "graft_flags: %s", graft_flags_error_message());
     }
     find_room();
+    start_recent();
     return NGX_OK;
 }
 
@@ -70,52 +71,72 @@ static inline bool evaluate(ngx_http_request_t *r, value_t *value, ngx_str_t *te
     return true;
 }
 
-/* Writes the user and the attributes as Decide takes them, in the room if they fit. A value may be another flag's variable, so
- * the room is not touched until all are known. */
-static bool describe_user(ngx_http_request_t *r, ngx_str_t *request) {
-    location_conf_t *conf = ngx_http_get_module_loc_conf(r, ngx_http_graft_flags_module);
-    ngx_uint_t count = conf->attributes ? conf->attributes->nelts : 0;
-    attribute_t *attributes = count ? conf->attributes->elts : NULL;
-    ngx_str_t user = r->connection->addr_text, values[count + 1];
-    if (conf->user && !evaluate(r, conf->user, &user)) return false;
-    size_t size = sizeof(uint32_t) + user.len;
-    for (ngx_uint_t i = 0; i < count; i++) {
-        if (!evaluate(r, &attributes[i].value, &values[i])) return false;
-        size += 2 * sizeof(uint32_t) + attributes[i].name.len + values[i].len;
-    }
-    u_char *at = size <= room.len ? room.data : ngx_pnalloc(r->pool, size);
-    if (!at) return false;
-    *request = (ngx_str_t){size, at};
-    at = put_field(at, user);
-    for (ngx_uint_t i = 0; i < count; i++) at = put_field(put_field(at, attributes[i].name), values[i]);
+/* The user's id and attributes, wherever nginx has them. */
+typedef struct {
+    ngx_str_t id, *values;
+    attribute_t *attributes;
+    ngx_uint_t count;
+} user_t;
+
+static bool read_user(ngx_http_request_t *r, location_conf_t *conf, user_t *user) {
+    if (conf->user && !evaluate(r, conf->user, &user->id)) return false;
+    for (ngx_uint_t i = 0; i < user->count; i++)
+        if (!evaluate(r, &user->attributes[i].value, &user->values[i])) return false;
     return true;
 }
 
-static u_char *keep(ngx_http_request_t *r, struct recent *slot, ngx_str_t answer) {
+/* The address of the attributes stands for their names. */
+static fingerprint_t fingerprint(int64_t query, const user_t *user) {
+    fingerprint_t f = {(uint64_t)query, 0};
+    mix(&f, 0);
+    mix(&f, (uintptr_t)user->attributes);
+    mix_text(&f, user->id.data, user->id.len);
+    for (ngx_uint_t i = 0; i < user->count; i++) mix_text(&f, user->values[i].data, user->values[i].len);
+    mix(&f, 0);
+    return f;
+}
+
+/* Writes the user as Decide takes it, in the room if it fits. The data is NULL if memory has run out. */
+static ngx_str_t describe(ngx_http_request_t *r, const user_t *user) {
+    size_t size = sizeof(uint32_t) + user->id.len;
+    for (ngx_uint_t i = 0; i < user->count; i++) size += 2 * sizeof(uint32_t) + user->attributes[i].name.len + user->values[i].len;
+    ngx_str_t request = {size, size <= room.len ? room.data : ngx_pnalloc(r->pool, size)};
+    u_char *at = request.data ? put_field(request.data, user->id) : NULL;
+    for (ngx_uint_t i = 0; at && i < user->count; i++) at = put_field(put_field(at, user->attributes[i].name), user->values[i]);
+    return request;
+}
+
+static u_char *keep(ngx_http_request_t *r, ngx_str_t answer) {
     u_char *kept = ngx_pnalloc(r->pool, answer.len);
-    remember(slot, answer);
     return kept ? memcpy(kept, answer.data, answer.len) : NULL;
 }
 
+static u_char *keep_new(ngx_http_request_t *r, fingerprint_t user, ngx_str_t answer) {
+    remember(user, answer);
+    return keep(r, answer);
+}
+
 /* Returns the answer in the request's pool, or NULL. */
-static u_char *decide(ngx_http_request_t *r, int64_t query, ngx_str_t request) {
-    struct recent *slot;
-    ngx_str_t known = recall(query, request, &slot);
-    if (known.data) return keep(r, NULL, known);
+static u_char *decide(ngx_http_request_t *r, int64_t query, const user_t *user) {
+    fingerprint_t print = fingerprint(query, user);
+    ngx_str_t known = recall(query, print);
+    if (known.data) return keep(r, known);
+    ngx_str_t request = describe(r, user);
+    if (!request.data) return NULL;
     graft_bytes answer;
     int64_t length;
     int status;
     if (request.data != room.data) {
         status = graft_flags_hosts_decide(query, (graft_string){(const char *)request.data, request.len}, &answer);
     } else if ((status = graft_flags_hosts_decide_in_room(query, (int64_t)request.len, &length)) == GRAFT_OK) {
-        if ((size_t)length <= room.len) return keep(r, slot, (ngx_str_t){(size_t)length, room.data});
+        if ((size_t)length <= room.len) return keep_new(r, print, (ngx_str_t){(size_t)length, room.data});
         status = graft_flags_hosts_answer(&answer);
     }
     if (status != GRAFT_OK) {
         ngx_log_error(NGX_LOG_ERR, r->connection->log, 0, "graft_flags: %s", graft_flags_error_message());
         return NULL;
     }
-    u_char *kept = keep(r, slot, (ngx_str_t){answer.length, (u_char *)answer.data});
+    u_char *kept = keep_new(r, print, (ngx_str_t){answer.length, (u_char *)answer.data});
     graft_flags_bytes_free(&answer);
     return kept;
 }
@@ -141,18 +162,21 @@ static bool end_loop(ngx_http_request_t *r) {
 /* Sets all of a flag's variables, so a request has one decision and one impression. v is among them: they are indexed. */
 ngx_int_t get_variable(ngx_http_request_t *r, ngx_http_variable_value_t *v, uintptr_t data) {
     flag_t *flag = (flag_t *)data;
-    ngx_str_t request;
     (void)v;
     if (!flag->prepared || loop.met) return NGX_ERROR;
     if (flag->deciding) {
         begin_loop(r);
         return NGX_ERROR;
     }
+    location_conf_t *conf = ngx_http_get_module_loc_conf(r, ngx_http_graft_flags_module);
+    ngx_uint_t count = conf->attributes ? conf->attributes->nelts : 0;
+    ngx_str_t values[count + 1];
+    user_t user = {r->connection->addr_text, values, count ? conf->attributes->elts : NULL, count};
     flag->deciding = true;
-    bool described = describe_user(r, &request);
+    bool whole = read_user(r, conf, &user);
     flag->deciding = false;
     if (loop.met && !end_loop(r)) return NGX_ERROR;
-    u_char *at = described ? decide(r, flag->query, request) : NULL;
+    u_char *at = whole ? decide(r, flag->query, &user) : NULL;
     if (!at) return NGX_ERROR;
 
     const ngx_int_t *indexes = flag->indexes.elts;

@@ -145,18 +145,20 @@ func TestNginxVariables(t *testing.T) {
 	}
 }
 
-// Each user comes twice. Their sizes lie on both sides of what a recent decision may have, and some share a slot.
+// Each user comes twice, with ids of every length.
 func TestNginxReusesOnlyTheSameDecision(t *testing.T) {
 	n := newNginx(t)
 	n.configure(`graft_flags flags.yaml cache=off; graft_flags_user $arg_user; graft_flags_attribute country NO;
 		graft_flags_attribute age $arg_age; graft_flag $text greeting variable=text; graft_flag $staff staff;`,
-		`return 200 "$staff $text";`)
+		`location / { return 200 "$staff $text"; }
+		location /other { graft_flags_attribute country NO; graft_flags_attribute size $arg_age; return 200 $text; }`)
 	n.start()
-	for i := range 1000 {
-		padding := strings.Repeat("x", i%250)
+	for i := range 200 {
+		padding := strings.Repeat("x", i%100)
 		n.want("/?age=33&user=ann", "1 hei på deg")
-		n.want(fmt.Sprint("/?age=17&user=", padding, i/500), "0 hello world")
-		n.want(fmt.Sprint("/?age=18&user=", padding, i/500), "0 hei på deg")
+		n.want("/other?age=33&user=ann", "hello world")
+		n.want(fmt.Sprint("/?age=17&user=", padding), "0 hello world")
+		n.want(fmt.Sprint("/?age=18&user=", padding), "0 hei på deg")
 	}
 }
 

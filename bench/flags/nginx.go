@@ -146,23 +146,26 @@ func measureNginx(ctx context.Context) error {
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
-	fixed, err := startNginx(ctx, folder+"/fixed", cores[0], "", "", answer)
-	if err != nil {
-		return err
+	started := 0
+	start := func(flagged bool) (*server, error) {
+		started++
+		own := filepath.Join(folder, strconv.Itoa(started))
+		if !flagged {
+			return startNginx(ctx, own, cores[0], "", "", answer)
+		}
+		return startNginx(ctx, own, cores[0], fmt.Sprintf("load_module %q;", module), fmt.Sprintf(`graft_flags %q cache=off;
+			graft_flags_user $arg_user; graft_flags_attribute country $arg_country; graft_flags_attribute age $arg_age;
+			graft_flag $text greeting variable=text;`, file), "$text")
 	}
-	defer fixed.stop()
-	flagged, err := startNginx(ctx, folder+"/flagged", cores[0], fmt.Sprintf("load_module %q;", module), fmt.Sprintf(`graft_flags %q cache=off;
-		graft_flags_user $arg_user; graft_flags_attribute country $arg_country; graft_flags_attribute age $arg_age;
-		graft_flag $text greeting variable=text;`, file), "$text")
-	if err != nil {
-		return err
-	}
-	defer flagged.stop()
 	if wanted("nginx") {
-		both := [2]*server{fixed, flagged}
-		err = errors.Join(compare(ctx, both, cores[1], returningUsers), compare(ctx, both, cores[1], newUsers))
+		err = errors.Join(compare(ctx, start, cores[1], returningUsers), compare(ctx, start, cores[1], newUsers))
 	}
 	if wanted("ab") {
+		flagged, failure := start(true)
+		if failure != nil {
+			return errors.Join(err, failure)
+		}
+		defer flagged.stop()
 		err = errors.Join(err, endure(ctx, flagged, cores[1]))
 	}
 	return err

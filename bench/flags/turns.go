@@ -23,6 +23,7 @@ import (
 const (
 	turn           = 20 * time.Millisecond
 	roundTurns     = 25 // of each server
+	warmUpTurns    = 5
 	connections    = 128
 	returningUsers = 1000
 	newUsers       = 1 << 63
@@ -94,11 +95,13 @@ func (l *load) takeTurn() (answers int, err error) {
 		err = cmp.Or(err, l.ask(f.Fd(), room))
 	}
 	for waiting := len(l.files); waiting > 0 && err == nil; {
-		n, failure := unix.EpollWait(l.poller, events, 10_000)
-		if errors.Is(failure, unix.EINTR) {
-			continue
-		} else if n <= 0 {
+		// The load never sleeps. nginx would pay to wake it, as no server does for a client across a network, and the
+		// slower one would pay more often.
+		n, failure := unix.EpollWait(l.poller, events, 0)
+		if time.Since(end) > 10*time.Second {
 			return 0, errors.Join(failure, errors.New("nginx has stopped answering"))
+		} else if n <= 0 {
+			continue
 		}
 		more := time.Now().Before(end)
 		for _, event := range events[:n] {
@@ -116,9 +119,26 @@ func (l *load) takeTurn() (answers int, err error) {
 	return answers, err
 }
 
-// round returns the requests a second of each server, and the share of its core that it used. All of a server's CPU counts,
-// even what it uses outside its turns.
-func round(loads [2]*load) (rates, busy [2]float64, err error) {
+// round returns the requests a second of the fixed server and of the one with the module, and the share of its core that each
+// used. All of a server's CPU counts, even what it uses outside its turns. The servers are new, since one process of a program
+// can be some percent slower than the next for as long as it lives.
+func round(start func(flagged bool) (*server, error), among uint64) (rates, busy [2]float64, err error) {
+	var loads [2]*load
+	for i := range loads {
+		s, err := start(i == 1)
+		if err != nil {
+			return rates, busy, err
+		}
+		defer s.stop()
+		loads[i], err = newLoad(s, among)
+		defer loads[i].close()
+		for n := 0; n < warmUpTurns && err == nil; n++ {
+			_, err = loads[i].takeTurn()
+		}
+		if err != nil {
+			return rates, busy, err
+		}
+	}
 	var ran [2]time.Duration
 	before := [2]time.Duration{loads[0].cpuTime(), loads[1].cpuTime()}
 	for n := 0; n < 2*roundTurns && err == nil; n++ {
@@ -133,30 +153,21 @@ func round(loads [2]*load) (rates, busy [2]float64, err error) {
 	return rates, busy, err
 }
 
-// compare takes the fixed server and then the one with the module.
-func compare(ctx context.Context, servers [2]*server, core int, among uint64) (err error) {
+func compare(ctx context.Context, start func(flagged bool) (*server, error), core int, among uint64) (err error) {
 	runtime.LockOSThread() // for good, since it is moved to one core
 	var only unix.CPUSet
 	only.Set(core)
 	if err := unix.SchedSetaffinity(0, &only); err != nil {
 		return err
 	}
-	var loads [2]*load
-	for i, s := range servers {
-		loads[i], err = newLoad(s, among)
-		defer loads[i].close()
-		if err != nil {
-			return err
-		}
-	}
 	var rates, busy [2][]float64
 	var ratios, costs []float64
 	for range *rounds {
-		rate, share, err := round(loads)
+		rate, share, err := round(start, among)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		for i := range servers {
+		for i := range rate {
 			rates[i], busy[i] = append(rates[i], rate[i]), append(busy[i], share[i])
 		}
 		ratios, costs = append(ratios, rate[1]/rate[0]), append(costs, 1e9*(share[1]/rate[1]-share[0]/rate[0]))
