@@ -28,6 +28,7 @@ type Identity struct {
 	Forwarded message.Header
 	fields    [1]message.Field
 	values    [48]byte
+	subject   string // the claim that most keys name
 
 	claims claims
 	digest digest
@@ -36,6 +37,7 @@ type Identity struct {
 
 func (p *Provider) newIdentity(c claims, text []byte) *Identity {
 	id := &Identity{claims: c, size: 700 + 3*len(text) + 64*bytes.Count(text, []byte(","))}
+	id.subject, _ = scalar(c["sub"])
 	values := id.values[:0]
 	id.Forwarded = id.fields[:0]
 	for _, f := range p.Forward {
@@ -51,6 +53,9 @@ func (p *Provider) newIdentity(c claims, text []byte) *Identity {
 
 // Claim returns a claim that is text, a number or a truth value, and "" for any other.
 func (id *Identity) Claim(name string) string {
+	if name == "sub" {
+		return id.subject
+	}
 	text, _ := scalar(id.claims.find(name))
 	return text
 }

@@ -139,6 +139,34 @@ func TestBulkBombs(t *testing.T) {
 	s.wantPeak(160)
 }
 
+// A large configuration has about 500 routes, and a large datafile about 500 flags.
+func TestBulkConfigurationAndDatafile(t *testing.T) {
+	const count = 5000
+	datafile, flags := filepath.Join(t.TempDir(), "flags.yaml"), []byte("flags:\n")
+	var routes, migrations []byte
+	for i := range count {
+		flags = fmt.Appendf(flags, "  f%d: {variables: {text: hello}, rules: [{when: {country: NO, age: {ge: 18}}}, {users: [ann, u%[1]d]}]}\n", i)
+		routes = fmt.Appendf(routes, "  - {path: \"/r%d/{id}\", to: legacy, migration: m%d}\n", i, i/10)
+		if i%10 == 0 {
+			migrations = fmt.Appendf(migrations, "  m%d: {to: port, start: 100%%, key: \"header:X-User\", flag: f%d}\n", i/10, i)
+		}
+	}
+	testrig.Must(t, os.WriteFile(datafile, flags, 0o600))
+	began := time.Now()
+	g := start(t, 0, "upstreams: {legacy: [%q], port: [%q]}\nflags: {datafile: %q}\nroutes:\n%smigrations:\n%s",
+		says(t, "legacy"), says(t, "port"), datafile, routes, migrations)
+	t.Logf("it served after %.1f s", time.Since(began).Seconds())
+	for user, want := range map[string]string{"u4990": "200 port", "u0": "200 legacy"} {
+		if got := g.do("GET", "/r4999/7", "", "X-User", user); got != want {
+			t.Errorf("%s got %q, not %q", user, got, want)
+		}
+	}
+	if status := run(g.dir, "status"); !strings.Contains(status, "m499") {
+		t.Errorf("the status is %.300s", status)
+	}
+	g.wantPeak(256)
+}
+
 // A large package has about 200 exported names.
 func TestBulkPackage(t *testing.T) {
 	const types = 400
