@@ -3,10 +3,20 @@
 With GRAFT_DATA set, zfec's encode and decode follow the migration `erasure`.
 """
 
+import ipaddress
 import os
 import socket
 import sys
 from typing import Any
+
+LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:  # a name, which could stand for any address
+        return False
 
 
 def keep_to_loopback() -> None:
@@ -14,8 +24,11 @@ def keep_to_loopback() -> None:
     bind = socket.socket.bind
 
     def bind_locally(self: socket.socket, address: Any) -> None:
-        if self.family == socket.AF_INET and address[0] in ("", "0.0.0.0"):
-            address = ("127.0.0.1", address[1])
+        if self.family in LOOPBACK:
+            host = LOOPBACK[self.family] if address[0] in ("", "0.0.0.0", "::") else address[0]
+            if not is_loopback(host):
+                raise PermissionError(f"launch.py binds only loopback addresses, and not {host}")
+            address = (host, *address[1:])
         bind(self, address)
 
     socket.socket.bind = bind_locally  # type: ignore[method-assign,assignment]

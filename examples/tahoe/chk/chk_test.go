@@ -112,8 +112,21 @@ func TestWideOffsets(t *testing.T) {
 func TestACapabilityMustAgreeWithItsFile(t *testing.T) {
 	c, share := loadShare(t, 0)
 	c.Size--
-	if _, err := verified(c, 0, share); err == nil || !strings.Contains(err.Error(), "numbers are not the file's") {
+	if _, err := verified(c, 0, share); !errors.Is(err, ErrUnsupported) || !strings.Contains(err.Error(), "numbers are not the file's") {
 		t.Errorf("got %v", err)
+	}
+}
+
+// An uploader chooses the size of a segment, which a reader allocates.
+func TestASegmentHasALimit(t *testing.T) {
+	c, share := loadShare(t, 0)
+	block := share[binary.BigEndian.Uint32(share[32:])+4:]
+	for size, read := range map[string]bool{"16777215": true, "16777218": false, "0": false, "-3": false, "97": false, strings.Repeat("9", 30): false} {
+		changed := bytes.Replace(block, []byte("segment_size:2:96"), fmt.Appendf(nil, "segment_size:%d:%s", len(size), size), 1)
+		c.extension = extensionTag.sum(changed)
+		if _, err := parseExtension(c, changed); read && err != nil || !read && !errors.Is(err, ErrUnsupported) {
+			t.Errorf("%s: %v", size, err)
+		}
 	}
 }
 

@@ -9,8 +9,11 @@ import (
 // MaxSegment is the size of the largest segment that is read. Tahoe's own are 1 MiB.
 const MaxSegment = 16 << 20
 
-// ErrSegmentSize means that a file is sound, but has segments over MaxSegment.
-var ErrSegmentSize = errors.New("the file's segments are too large")
+// ErrUnsupported means that an extension block is the capability's own, but describes no file that is read here. All the
+// file's shares have the same one.
+var ErrUnsupported = errors.New("the file is not supported")
+
+func unsupported(why string) error { return fmt.Errorf("%w: %s", ErrUnsupported, why) }
 
 // File is what a capability and its extension block say of a file. The ciphertext is cut into segments, and each segment
 // is coded as one block for each share.
@@ -32,7 +35,7 @@ func parseExtension(c *Cap, block []byte) (*File, error) {
 		digits, after, _ := strings.Cut(after, ":")
 		length := number(digits)
 		if length < 0 || length >= int64(len(after)) || after[length] != ',' {
-			return nil, errors.New("the file's extension block is malformed")
+			return nil, unsupported("its extension block is malformed")
 		}
 		fields[name], rest = after[:length], after[length+1:]
 	}
@@ -40,11 +43,11 @@ func parseExtension(c *Cap, block []byte) (*File, error) {
 	shareRoot, segmentRoot := []byte(fields["share_root_hash"]), []byte(fields["crypttext_root_hash"])
 	switch {
 	case number(fields["size"]) != c.Size || number(fields["needed_shares"]) != int64(c.Needed) || number(fields["total_shares"]) != int64(c.Total):
-		return nil, errors.New("the capability's numbers are not the file's")
+		return nil, unsupported("the capability's numbers are not the file's")
 	case len(shareRoot) != hashSize || len(segmentRoot) != hashSize || f.SegmentSize < 1 || f.SegmentSize%int64(c.Needed) != 0:
-		return nil, errors.New("the file's extension block lacks a hash or a size")
+		return nil, unsupported("its extension block lacks a hash or a size")
 	case f.SegmentSize > MaxSegment:
-		return nil, fmt.Errorf("%w: %d bytes", ErrSegmentSize, f.SegmentSize)
+		return nil, unsupported(fmt.Sprint("its segments have ", f.SegmentSize, " bytes"))
 	}
 	f.shareRoot, f.segmentRoot = Hash(shareRoot), Hash(segmentRoot)
 	return f, nil

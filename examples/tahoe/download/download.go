@@ -91,7 +91,8 @@ type reading struct {
 	awaited int     // nodes that have not answered
 	spare   []place // shares that have not been tried
 	active  []*share
-	failure error // of the last share that failed
+	failed  []*node // those of the shares that failed
+	failure error   // of the last share that failed
 }
 
 // space holds a segment, and the blocks of parity that it is decoded from.
@@ -148,6 +149,7 @@ func (r *reading) segment(file *chk.File, segment int64, space *space) ([]byte, 
 
 func (r *reading) passOver(s *share, err error) {
 	s.close()
+	r.failed = append(r.failed, s.node)
 	if r.failure = err; r.ctx.Err() == nil {
 		slog.Warn("passing over a share", "index", r.index, "share", s.number, "node", s.node.Address, "error", err)
 	}

@@ -76,15 +76,20 @@ func (r *reading) fill() error {
 		}
 		opening.Wait()
 		r.active = r.active[:sound]
+		var unsupported error
 		for i, s := range fresh {
-			if errs[i] == nil {
+			switch {
+			case errs[i] == nil:
 				r.active = append(r.active, s)
-			} else {
+			case errors.Is(errs[i], chk.ErrUnsupported):
+				s.close()
+				unsupported = errs[i]
+			default:
 				r.passOver(s, errs[i])
 			}
 		}
-		if errors.Is(r.failure, chk.ErrSegmentSize) {
-			return r.failure
+		if unsupported != nil {
+			return unsupported
 		}
 	}
 	return nil
@@ -112,7 +117,8 @@ func (r *reading) pick() (place, error) {
 
 var errNoFailure = errors.New("no node has more")
 
-// best returns the index of a spare share, or -1. It spreads a read over nodes, and then prefers shares that need no decoding.
+// best returns the index of a spare share, or -1. It avoids nodes that have failed this read, since each of their shares
+// could cost another wait. Next it spreads the read over nodes, and then it prefers shares that need no decoding.
 func (r *reading) best() int {
 	best, least := -1, 0
 	for i, p := range r.spare {
@@ -120,6 +126,9 @@ func (r *reading) best() int {
 			continue
 		}
 		cost := p.number
+		if slices.Contains(r.failed, p.node) {
+			cost += r.cap.Total * r.cap.Needed
+		}
 		for _, s := range r.active {
 			if s.node == p.node {
 				cost += r.cap.Total

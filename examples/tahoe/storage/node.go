@@ -79,7 +79,10 @@ func (n *Node) Shares(ctx context.Context, index string) (numbers []int, err err
 	if resp.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the node answered %d", resp.StatusCode)
 	}
-	return numbers, cbor.Unmarshal(body, &numbers)
+	if err := cbor.Unmarshal(body, &numbers); err != nil {
+		return nil, fmt.Errorf("the node's list of shares: %w", err)
+	}
+	return numbers, nil
 }
 
 // Read streams some bytes of a share, or fewer where it ends.

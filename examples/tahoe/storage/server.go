@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"math"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -145,7 +146,8 @@ func read(w http.ResponseWriter, r *http.Request, path string) error {
 	return nil
 }
 
-// shareSize leaves the length in the header aside, since 4 bytes cannot hold that of every share.
+// shareSize is what the leases leave of the file, since the header's 4 bytes cannot hold the length of every share.
+// Tahoe adds a lease and its count in two writes, though, and between them that length keeps the lease from being sent.
 func shareSize(file *os.File) (int64, error) {
 	var header [containerHeader]byte
 	if _, err := file.ReadAt(header[:], 0); err != nil {
@@ -153,6 +155,10 @@ func shareSize(file *os.File) (int64, error) {
 	}
 	end, err := file.Seek(0, io.SeekEnd)
 	size := end - containerHeader - leaseSize*int64(binary.BigEndian.Uint32(header[8:]))
+	length := int64(binary.BigEndian.Uint32(header[4:]))
+	if leases := end - containerHeader - length; length < math.MaxUint32 && leases >= 0 && leases%leaseSize == 0 {
+		size = length
+	}
 	if version := binary.BigEndian.Uint32(header[:]); err == nil && (version != 1 && version != 2 || size < 0) {
 		err = fmt.Errorf("%s is not an immutable share", file.Name())
 	}

@@ -36,8 +36,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	from, to, status := parseRange(r.Header.Get("Range"), c.Size)
-	if status == http.StatusNotImplemented {
-		w.WriteHeader(status)
+	if status == http.StatusNotImplemented || len(r.Header["Range"]) > 1 || len(r.Header["If-None-Match"]) > 1 {
+		w.WriteHeader(http.StatusNotImplemented)
 		return
 	}
 	header := w.Header()
@@ -90,7 +90,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case begun:
 		panic(http.ErrAbortHandler) // the client sees a body that is cut short
-	case errors.Is(err, chk.ErrSegmentSize):
+	case errors.Is(err, chk.ErrUnsupported):
 		refuse(w, http.StatusNotImplemented, err.Error())
 	case errors.Is(err, download.ErrGone):
 		refuse(w, http.StatusGone, err.Error())

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -33,7 +34,12 @@ type rig struct {
 	nodes    []*storage.Node
 	patience time.Duration
 	url      string
+	// padding follows each share. With enough of it a share is not fetched at once, and its blocks are streamed.
+	padding int
 }
+
+// streamed is enough padding, and no whole number of leases.
+const streamed = 10_000
 
 func newRig(t *testing.T) *rig {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
@@ -75,6 +81,7 @@ func (r *rig) server(numbers ...int) http.Handler {
 		if n < 0 {
 			share[48+3*32] ^= 1
 		}
+		share = append(share, make([]byte, r.padding)...)
 		r.must(os.WriteFile(filepath.Join(folder, fmt.Sprint(max(n, -n))), share, 0o600))
 	}
 	return s
@@ -113,8 +120,9 @@ func (r *rig) reads() {
 
 func TestAnyRangeFromAnyThreeShares(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 8 {
+	for i := range 8 {
 		r, numbers := newRig(t), random.Perm(10)[:3]
+		r.padding = i % 2 * streamed
 		r.add(r.server(numbers[0])).add(r.server(numbers[1:]...)).reads()
 		for range 20 {
 			first := random.IntN(len(r.plain))
@@ -130,8 +138,11 @@ func TestAnyRangeFromAnyThreeShares(t *testing.T) {
 func TestACorruptShareIsReplacedMidway(t *testing.T) {
 	// The lowest numbers are tried first.
 	for _, numbers := range [][]int{{0, -1, 2, 9}, {0, -1, -2, -3, 4, 5}, {-5, 6, 7, 8}} {
-		r := newRig(t)
-		r.add(r.server(numbers...)).reads()
+		for _, padding := range []int{0, streamed} {
+			r := newRig(t)
+			r.padding = padding
+			r.add(r.server(numbers...)).reads()
+		}
 	}
 	r := newRig(t)
 	r.add(r.server(0, -1, 2)).add(r.server(1)).reads()
@@ -142,6 +153,45 @@ func TestAReadIsCutShortBeforeAWrongByte(t *testing.T) {
 	_, body, err := r.add(r.server(0, -1, 2)).get("", "")
 	if !errors.Is(err, io.ErrUnexpectedEOF) || !bytes.Equal(body, r.plain[:3*96]) {
 		t.Errorf("got %v after %q", err, body)
+	}
+}
+
+func TestAStreamThatEndsEarlyIsTakenUpAgain(t *testing.T) {
+	r := newRig(t)
+	r.padding = streamed
+	holder := r.server(1, 5, 9)
+	var cut atomic.Int32
+	r.add(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		const blocksBegin, blocksEnd, twoAndABit = 36, 232, 70
+		var first, last int
+		if n, _ := fmt.Sscanf(req.Header.Get("Range"), "bytes=%d-%d", &first, &last); n == 2 && first >= blocksBegin && last < blocksEnd {
+			req.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", first, min(last, first+twoAndABit)))
+			cut.Add(1)
+		}
+		holder.ServeHTTP(w, req)
+	})).reads()
+	if cut.Load() != 9 {
+		t.Errorf("%d streams were opened, want three for each share", cut.Load())
+	}
+}
+
+func TestFailuresAreLoggedWithoutSecrets(t *testing.T) {
+	r := newRig(t)
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	r.must(err)
+	defer log.Close()
+	slog.SetDefault(slog.New(slog.NewTextHandler(log, nil)))
+	r.add(r.server(0, -1, 2)).addAs(r.server(3), "another", "sesame").addAs(r.server(4), storage.Pin(r.identity.Leaf), "sesame2")
+	_, body, _ := r.get("", "bytes=300-")
+	text, err := os.ReadFile(log.Name())
+	r.must(err)
+	for part, wanted := range map[string]bool{
+		"corrupt in block 3": true, "not the one in its NURL": true, "answered 401": true, "a read failed": true,
+		strings.Split(r.cap, ":")[2]: false, "sesame": false, "c2VzYW1l": false,
+	} {
+		if strings.Contains(string(text)+string(body), part) != wanted {
+			t.Errorf("%q should be there: %t, in %s%s", part, wanted, text, body)
+		}
 	}
 }
 
@@ -174,6 +224,11 @@ func TestTheRestIsLeftToTahoe(t *testing.T) {
 		if status, _, _ := r.get(c[0], c[1]); status != http.StatusNotImplemented {
 			t.Errorf("%q: got %d", c, status)
 		}
+	}
+	r = newRig(t)
+	r.add(r.server(0, 1, 2)).cap += "0" // ten times the size
+	if status, body, _ := r.get("", ""); status != http.StatusNotImplemented {
+		t.Errorf("a capability with other numbers than its file's got %d: %s", status, body)
 	}
 }
 

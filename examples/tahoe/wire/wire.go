@@ -17,6 +17,8 @@ const (
 	batch = 256 << 10
 	// patience is how long a client may take over a request's head, or over one batch.
 	patience = time.Minute
+	// maxConnections bounds those that are open, and so the buffers. Further ones wait in the kernel's queue.
+	maxConnections = 4096
 )
 
 // buffers have room for a batch with its records' overhead, and the response's head.
@@ -27,6 +29,13 @@ type conn struct {
 	net.Conn
 	mu     sync.Mutex
 	buffer []byte
+	// release gives its place to another, and may be called many times.
+	release func()
+}
+
+func (c *conn) Close() error {
+	c.release()
+	return c.Conn.Close()
 }
 
 func (c *conn) Write(p []byte) (int, error) {
@@ -56,14 +65,25 @@ func (c *conn) gather(f func() error) error {
 	return errors.Join(err, unsent)
 }
 
-type listener struct{ net.Listener }
+// listener has as many connections open as open has room for. It stops waiting for room when done is closed.
+type listener struct {
+	net.Listener
+	open chan struct{}
+	done <-chan struct{}
+}
 
 func (l listener) Accept() (net.Conn, error) {
+	select {
+	case l.open <- struct{}{}:
+	case <-l.done:
+		return nil, net.ErrClosed
+	}
 	c, err := l.Listener.Accept()
 	if err != nil {
+		<-l.open
 		return nil, err
 	}
-	return &conn{Conn: c}, nil
+	return &conn{Conn: c, release: sync.OnceFunc(func() { <-l.open })}, nil
 }
 
 type connKey struct{}
@@ -76,19 +96,22 @@ func Serve(ctx context.Context, l net.Listener, identity tls.Certificate, handle
 			return context.WithValue(ctx, connKey{}, c.(*tls.Conn).NetConn())
 		},
 	}
+	l = listener{l, make(chan struct{}, maxConnections), ctx.Done()}
 	failed := make(chan error, 1)
 	go func() {
-		failed <- server.Serve(tls.NewListener(listener{l}, &tls.Config{Certificates: []tls.Certificate{identity}, DynamicRecordSizingDisabled: true}))
+		failed <- server.Serve(tls.NewListener(l, &tls.Config{Certificates: []tls.Certificate{identity}, DynamicRecordSizingDisabled: true}))
 	}()
 	select {
 	case err := <-failed:
-		return err
+		if ctx.Err() == nil {
+			return err
+		}
 	case <-ctx.Done():
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-		defer cancel()
-		_ = server.Shutdown(grace) // Close ends what is left
-		return server.Close()
 	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	_ = server.Shutdown(grace) // Close ends what is left
+	return server.Close()
 }
 
 // Write sends the next piece of the body of a response, whose request came through Serve.

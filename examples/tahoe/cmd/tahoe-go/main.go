@@ -16,6 +16,7 @@ import (
 	"os/signal"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -91,7 +92,9 @@ func clientNode(node string) (http.Handler, error) {
 		}
 	}
 	if err := yaml.Unmarshal(text, &servers); err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
+		// The parser's own words may quote a secret, so only its line is kept.
+		where := regexp.MustCompile(`\bline \d+`).FindString(err.Error())
+		return nil, fmt.Errorf("%s: want storage: {NAME: {ann: {anonymous-storage-NURLs: [NURL]}}}", strings.TrimSpace(file+" "+where))
 	}
 	var nodes []*storage.Node
 	for name, server := range servers.Storage {

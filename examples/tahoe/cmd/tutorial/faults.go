@@ -93,7 +93,7 @@ func (t *tutorial) faults() {
 	}
 
 	must(os.WriteFile(path, sound, 0o600))
-	stop(nodes[0])
+	t.stop(nodes[0])
 	must(t.read(clients[0].address, f))
 	t.say("  With a node down, the file reads.")
 }

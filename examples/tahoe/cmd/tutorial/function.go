@@ -31,7 +31,7 @@ func (t *tutorial) function() {
 	g.show("diffs", "erasure")
 	claim(s.Mismatched == s.Compared && s.Stage == "shadow", "the default matrix went unnoticed: %+v", s)
 	t.say("The parity differs. zfec's was stored, and the capability is the one that Tahoe gives without graft.")
-	stop(client)
+	t.stop(client)
 
 	t.say("\nThe port gets zfec's matrix, and the client is restarted.")
 	client = launch("client-mended", "")

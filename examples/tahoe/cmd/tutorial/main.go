@@ -10,6 +10,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
@@ -30,6 +31,8 @@ const allSteps = "function,move,faults,measure"
 type options struct {
 	graft, python, source, keep, steps string
 	scale
+	// proc is where the kernel lists processes and sockets.
+	proc string
 }
 
 // scale is how large a run is.
@@ -79,7 +82,7 @@ type tutorial struct {
 }
 
 func main() {
-	o := options{scale: full}
+	o := options{scale: full, proc: "/proc"}
 	flag.StringVar(&o.graft, "graft", "bin/graft", "the graft `program`")
 	flag.StringVar(&o.python, "python", ".tools/tahoe/bin/python", "the Python `program` that has Tahoe-LAFS")
 	flag.StringVar(&o.source, "source", "examples/tahoe", "this example's `folder`")
@@ -122,10 +125,18 @@ func claim(holds bool, otherwise string, args ...any) {
 	}
 }
 
-func run(ctx context.Context, o options, out io.Writer) (err error) {
+func run(ctx context.Context, o options, out io.Writer) error {
+	return supervise(ctx, o, out, (*tutorial).takeSteps)
+}
+
+// supervise runs a script. However that ends, it leaves no process behind. A port beyond loopback ends it.
+func supervise(ctx context.Context, o options, out io.Writer, script func(*tutorial)) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Minute)
 	defer cancel()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
 	t := &tutorial{options: o, ctx: ctx, out: out, taken: map[string]bool{}}
+	go t.watchListeners(fail)
 	defer func() {
 		cause := recover()
 		t.stopFrom(0)
@@ -137,8 +148,15 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 		} else if cause != nil {
 			panic(cause)
 		}
+		// Once the context ends all processes are killed, and what the script makes of that is not the cause.
+		err = cmp.Or(context.Cause(ctx), err)
 	}()
-	wanted := strings.Split(o.steps, ",")
+	script(t)
+	return nil
+}
+
+func (t *tutorial) takeSteps() {
+	wanted := strings.Split(t.steps, ",")
 	for _, name := range wanted {
 		claim(slices.Contains(strings.Split(allSteps, ","), name), "there is no step %q among %s", name, allSteps)
 	}
@@ -158,11 +176,12 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 			t.say("\n== %s (at %.0f s) ==\n", step.title, time.Since(began).Seconds())
 			before := len(t.running)
 			step.run()
+			t.checkListeners()
 			t.stopFrom(before)
 		}
 	}
-	t.say("\nDone in %.0f s.", time.Since(began).Seconds())
-	return json.NewEncoder(out).Encode(t.summary)
+	t.say("\nDone in %.0f s. Every process listened on loopback alone.", time.Since(began).Seconds())
+	must(json.NewEncoder(t.out).Encode(t.summary))
 }
 
 // prepare finds the programs, makes the folder, and builds tahoe-go into it.

@@ -48,7 +48,7 @@ func (t *tutorial) measure() {
 		write(lists[i], list.String())
 	}
 	if t.coldStart { // Python is not to be charged with the memory that uploads left behind.
-		stop(append(slices.Clone(t.storage), t.client)...)
+		t.stop(append(slices.Clone(t.storage), t.client)...)
 		for i, node := range t.storage {
 			t.storage[i] = t.runTahoe(node.Dir, node.address)
 		}

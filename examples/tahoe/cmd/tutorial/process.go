@@ -54,7 +54,7 @@ func (t *tutorial) start(cmd *exec.Cmd, address, log string) *process {
 	return p
 }
 
-// listening waits until the processes take connections.
+// listening waits until the processes take connections, on loopback alone.
 func (t *tutorial) listening(processes ...*process) {
 	for _, p := range processes {
 		t.await(p.log+" to listen", func() bool {
@@ -68,9 +68,16 @@ func (t *tutorial) listening(processes ...*process) {
 			return err == nil && conn.Close() == nil
 		})
 	}
+	t.checkListeners(processes...)
 }
 
-func stop(processes ...*process) {
+// stop ends some processes in the course of a step.
+func (t *tutorial) stop(processes ...*process) {
+	t.checkListeners()
+	terminate(processes)
+}
+
+func terminate(processes []*process) {
 	for _, p := range processes {
 		_ = p.Process.Signal(syscall.SIGTERM) // it may be gone
 		defer time.AfterFunc(10*time.Second, func() { _ = p.Process.Kill() }).Stop()
@@ -82,7 +89,7 @@ func stop(processes ...*process) {
 
 // stopFrom ends all but the first processes.
 func (t *tutorial) stopFrom(n int) {
-	stop(t.running[n:]...)
+	terminate(t.running[n:])
 	t.running = t.running[:n]
 }
 

@@ -51,7 +51,7 @@ func (t *tutorial) searchForSecrets(front *gateway, gateways []*gateway, files [
 	searched := map[string][]byte{"graft diffs": mismatch.run("diffs", "mismatch", "--json")}
 	for _, g := range gateways {
 		searched[g.Dir+": graft status"], searched[g.Dir+": graft routes"] = g.run("status", "--json"), g.run("routes", "--json")
-		stop(g.process) // so that all is written
+		t.stop(g.process) // so that all is written
 		must(filepath.WalkDir(g.Dir, func(name string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.Type().IsRegular() {
 				searched[name], err = os.ReadFile(name)

@@ -12,7 +12,7 @@ import (
 func TestSmallRun(t *testing.T) {
 	o := options{
 		graft: filepath.Join(t.TempDir(), "graft"), python: "../../../../.tools/tahoe/bin/python", source: "../..",
-		steps: allSteps, scale: small,
+		steps: allSteps, scale: small, proc: "/proc",
 	}
 	if out, err := exec.Command("go", "build", "-C", "../../../..", "-trimpath", "-o", o.graft, "./cmd/graft").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
