@@ -3,6 +3,7 @@
 With GRAFT_DATA set, zfec's encode and decode follow the migration `erasure`.
 """
 
+import importlib
 import ipaddress
 import os
 import socket
@@ -25,9 +26,15 @@ def keep_to_loopback() -> None:
 
     def bind_locally(self: socket.socket, address: Any) -> None:
         if self.family in LOOPBACK:
-            host = LOOPBACK[self.family] if address[0] in ("", "0.0.0.0", "::") else address[0]
+            host = (
+                LOOPBACK[self.family]
+                if address[0] in ("", "0.0.0.0", "::")
+                else address[0]
+            )
             if not is_loopback(host):
-                raise PermissionError(f"launch.py binds only loopback addresses, and not {host}")
+                raise PermissionError(
+                    f"launch.py binds only loopback addresses, and not {host}"
+                )
             address = (host, *address[1:])
         bind(self, address)
 
@@ -36,8 +43,10 @@ def keep_to_loopback() -> None:
 
 def cut_zfec_over() -> None:
     """zfec's classes are written in C, so each is replaced by one whose method can be wrapped."""
-    import erasure  # type: ignore[import-not-found]
     import zfec  # type: ignore[import-not-found]
+
+    # The generated binding. mypy would take the Go package's folder for it.
+    erasure = importlib.import_module("erasure")
 
     def moving(legacy: Any, method: str, go: Any) -> type:
         def start(self: Any, k: int, n: int) -> None:

@@ -1,18 +1,32 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 )
 
 // function is step 1.
 func (t *tutorial) function() {
 	g := t.startGateway("graft-erasure", "erasure.yaml", "erasure", nil)
-	launch := func(name, goFlags string) *process {
-		bind := t.command(t.source, t.graft, "bind", "./erasure", "--lang", "python", "-o", t.path(name, "binding"))
-		bind.Env = append(bind.Environ(), "PYTHON="+t.python, "GOFLAGS="+os.Getenv("GOFLAGS")+" "+goFlags)
-		t.output(bind)
+	// Both ports are bound at once, since each takes seconds.
+	var binding sync.WaitGroup
+	var failures [2]error
+	for i, port := range [][2]string{{"client-first-try", "-tags=firsttry"}, {"client-mended", ""}} {
+		bind := t.command(t.source, t.graft, "bind", "./erasure", "--lang", "python", "-o", t.path(port[0], "binding"))
+		bind.Env = append(bind.Environ(), "PYTHON="+t.python, "GOFLAGS="+os.Getenv("GOFLAGS")+" "+port[1])
+		binding.Go(func() {
+			if out, err := bind.CombinedOutput(); err != nil {
+				failures[i] = fmt.Errorf("%s: %w\n%s", bind, err, out)
+			}
+		})
+	}
+	binding.Wait()
+	must(errors.Join(failures[:]...))
+	launch := func(name string) *process {
 		return t.startClient(name, t.storage, "GRAFT_DATA="+filepath.Join(g.Dir, "graft-data"), "PYTHONPATH="+t.path(name, "binding", "python"))
 	}
 	// stored uploads a new file, and checks that Tahoe without graft makes the same capability of it. That holds the root
@@ -25,7 +39,7 @@ func (t *tutorial) function() {
 	}
 
 	t.say("A client runs with the port in shadow. The port has the library's default matrix.")
-	client := launch("client-first-try", "-tags=firsttry")
+	client := launch("client-first-try")
 	stored(client, 1000)
 	s := g.settled(func(s status) bool { return s.Compared > 0 })
 	g.show("diffs", "erasure")
@@ -34,7 +48,7 @@ func (t *tutorial) function() {
 	t.stop(client)
 
 	t.say("\nThe port gets zfec's matrix, and the client is restarted.")
-	client = launch("client-mended", "")
+	client = launch("client-mended")
 	address := t.connected(client)
 	g.show("replay", "erasure")
 	g.run("diffs", "erasure", "--clear")

@@ -22,7 +22,7 @@ func (t *tutorial) searchForSecrets(front *gateway, gateways []*gateway, files [
 		if key := strings.Split(f.cap, ":")[2]; len(key) >= 16 {
 			secrets[key] = "a capability"
 		}
-		if f.size < 55 || f.size > 1e4 {
+		if f.size < 55 || f.size > 2000 { // which leaves a file of each kind: literal, immutable and mutable
 			continue
 		}
 		start := make([]byte, 24)
