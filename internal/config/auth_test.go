@@ -52,7 +52,7 @@ func TestGateMistakes(t *testing.T) {
 		route("auth: "):                                                              "`auth` has no value",
 		route("require: {scope: a}"):                                                 "need `auth`",
 		route("auth: users, require: {}"):                                            "require needs a value",
-		route("auth: users, require: {scope: null}"):                                     "require needs a value",
+		route("auth: users, require: {scope: null}"):                                 "require needs a value",
 		route("auth: users, require: {role: []}"):                                    "role is empty",
 		route("auth: users, require: {claims: {a: }}"):                               "a has no value",
 		route("limit: {rate: 100}"):                                                  "not a rate such as",

@@ -111,7 +111,7 @@ func TestMistakes(t *testing.T) {
 		"data:\u00a0a\nadmin: b": "1: this line has a no-break space",
 		"listen: {address: ':1', tls: {cert: a}}":                                    "1: a certificate needs `key`",
 		"listen: {address: ':1', tls: {}}":                                           "1: tls needs `cert` and `key`",
-		"listen: {address: ':1', tls: null}":                                             "1: tls is empty",
+		"listen: {address: ':1', tls: null}":                                         "1: tls is empty",
 		"listen: {address: ':1', tls: {cert: a, key: b}}":                            "1: the certificate a with the key b: open a:",
 		"listen: {address: ':1', proxy_protocol: true}":                              `1: proxy_protocol: "true" is neither an IP address`,
 		"upstreams: {a: {servers: h, tls: {insecure: true}}}":                        "1: upstream \"a\" has `tls`, and a server that is not https://",

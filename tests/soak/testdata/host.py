@@ -43,7 +43,9 @@ class Handler(BaseHTTPRequestHandler):
         except pricing.BindingError as error:
             self.reply(502, "host", str(error))
         else:
-            self.reply(200, "function-" + answer["side"], f"{answer['user']} {answer['id']}")
+            self.reply(
+                200, "function-" + answer["side"], f"{answer['user']} {answer['id']}"
+            )
 
     def reply(self, status, origin, text):
         self.send_response(status)
