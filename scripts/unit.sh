@@ -21,20 +21,34 @@ trap 'rm -rf "$logs"' EXIT
 # scripts/lint.sh runs go vet.
 run() { go test -count=1 -vet=off "$@" | sed -u '/\[no test files\]$/d' | tee -a "$logs/all"; }
 
-with_race() {
-	local status=0 others file
-	mapfile -t others < <(go list -e ./... | grep -vxF "$(printf '%s\n' "${plain[@]}")")
-	# Many tests wait for a timeout, so one more runs at once than there are cores.
-	run -race -parallel $(($(nproc) + 1)) "${first[@]}" "${others[@]}" || status=1
+# Each half goes on to the other modules when it is done, and takes those that the other has not.
+other_modules() {
+	local status=0 file
 	for file in $(scripts/sources.sh go.mod | grep -v -e /testdata/ -e '^./go.mod$'); do
-		(cd "$(dirname "$file")" && run -race ./...) || status=1
+		if mkdir "$logs/${file//\//_}" 2>/dev/null; then
+			(cd "$(dirname "$file")" && run -race ./...) || status=1
+		fi
 	done
 	return $status
 }
 
+with_race() {
+	local status=0 others
+	mapfile -t others < <(go list -e ./... | grep -vxF "$(printf '%s\n' "${plain[@]}")")
+	# Many tests wait for a timeout, so one more runs at once than there are cores.
+	run -race -parallel $(($(nproc) + 1)) "${first[@]}" "${others[@]}" || status=1
+	other_modules && return $status
+}
+
+without_race() {
+	local status=0
+	run -p $((($(nproc) + 1) / 2)) "${plain[@]}" || status=1
+	other_modules && return $status
+}
+
 status=0
 # Both run at once. A pipeline, unlike a job in the background, ends on Ctrl-C.
-{ run -p $((($(nproc) + 1) / 2)) "${plain[@]}" >&3 | with_race; } 3>&1 || status=1
+{ without_race >&3 | with_race; } 3>&1 || status=1
 
 # The race detector allocates, so tests named Alloc run once more without it.
 mapfile -t counted < <(scripts/sources.sh '*_test.go' | xargs grep -l '^func Test.*Alloc' | xargs dirname | sort -u)

@@ -177,10 +177,10 @@ func TestNginxCountsEachRequestOfAReturningUser(t *testing.T) {
 
 func TestNginxKeepsLineBreaksOutOfHeaders(t *testing.T) {
 	n := newNginx(t)
-	n.write("flags.yaml", `flags: {f: {variables: {text: "a\r\nSet-Cookie: b"}, rules: [{users: [ann]}]}}`)
+	n.write("flags.yaml", `flags: {f: {variables: {text: "a\r\nSet-Cookie:\x7fb"}, rules: [{users: [ann]}]}}`)
 	n.configure(`graft_flags flags.yaml cache=off; graft_flag $text f variable=text; graft_flag $raw f raw=text;`, `return 200 "$text|$raw";`)
 	n.start()
-	n.want("/", "a  Set-Cookie: b|a\r\nSet-Cookie: b")
+	n.want("/", "a  Set-Cookie: b|a\r\nSet-Cookie:\x7fb")
 }
 
 // The sizes lie on both sides of the room that a worker shares with Go.

@@ -52,7 +52,8 @@ func TestRedaction(t *testing.T) {
 			asText + "Kd93jfLq", "Kd93 Zx81", "next="},
 		{"segment", "GET /users/Qz/x", "200", "Qz", "/users/[redacted-1]/x"},
 		{"another URL's segment", "GET /users/x\nReferer: http://a.test/users/Kd93?q=hat",
-			with(asText, "Location: /users/Zx81") + "from http://a.test/users/Kd93", "Kd93 Zx81", "/users/x q=hat"},
+			with(asText, "Location: /users/Zx81") + "from http://a.test/users/Kd93 to /users/Zx81", "Kd93 Zx81", "/users/x q=hat"},
+		{"the request's own path", "GET /users/x/orders", with(asText, "Location: /users") + "moved", "", "/users/x/orders"},
 		{"form", form + "user%5Bpassword%5D=Kd93+jfLq&user[card]=Qz&n=ann", asText + "Kd93 jfLq", "Kd93 jfLq Qz", "n=ann"},
 		{"multipart", "POST /\nContent-Type: multipart/form-data\n\n--b\r\nContent-Disposition: form-data; " +
 			"name=\"password\"\r\n\r\nKd93 jfLq\r\n--b--", asText + "Kd93 jfLq", "Kd93 jfLq", "form-data"},

@@ -178,8 +178,8 @@ func (s *secrets) gatherHeader(h message.Header) {
 			s.gatherCredential(f.Name, f.Value)
 		} else {
 			s.gatherText(f.Value)
-			// A referrer may be echoed. It is sought with its host, or the request's own path might be taken for it.
-			if at := s.secretPath(f); at.start > 1 && at.end > at.start {
+			// Such a URL may be echoed. It is sought with any host that it has, and never within the request's own path.
+			if at := s.secretPath(f); at.end > at.start && !bytes.Contains(s.pair.Request.Path(), f.Value[:at.end]) {
 				s.add(nil, f.Value[:at.end], false)
 			}
 		}

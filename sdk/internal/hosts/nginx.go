@@ -91,7 +91,7 @@ func Decide(query int, request string) []byte {
 // unbreak makes text safe in a header, where nginx would put it as it is (RFC 9110, section 5.5).
 func unbreak(text []byte) {
 	for i, c := range text {
-		if c < ' ' && c != '\t' {
+		if c < ' ' && c != '\t' || c == 0x7f {
 			text[i] = ' '
 		}
 	}
