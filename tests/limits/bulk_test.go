@@ -96,7 +96,11 @@ func TestBulkFormats(t *testing.T) {
 					t.Errorf("want one of %v", want)
 				}
 			}
-			body := f.begin + strings.Repeat(f.each, 499_990/(1+strings.Count(f.each, "{")))
+			values := 1 // in each
+			if name == "JSON objects" || name == "gRPC" {
+				values = 2
+			}
+			body := f.begin + strings.Repeat(f.each, 499_990/values)
 			try("the most values", body+f.legacy, body+f.port, "mismatch")
 			body = f.begin + strings.Repeat(f.each, (4*mb-20)/len(f.each))
 			try("the most bytes", body+f.legacy, body+f.port, "too_large", "mismatch")
