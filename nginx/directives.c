@@ -101,7 +101,12 @@ static bool is_one_variable(ngx_str_t source, ngx_str_t *name) {
 
 static char *compile(ngx_conf_t *cf, ngx_str_t *source, value_t *value) {
     ngx_str_t name;
-    if (is_one_variable(*source, &name)) return (value->variable = ngx_http_get_variable_index(cf, &name)) == NGX_ERROR ? NGX_CONF_ERROR : NGX_CONF_OK;
+    ngx_str_null(&value->argument);
+    if (is_one_variable(*source, &name)) {
+        ngx_strlow(name.data, name.data, name.len);
+        if (!cut(name, "arg_", &value->argument)) value->argument.len = 0;
+        return (value->variable = ngx_http_get_variable_index(cf, &name)) == NGX_ERROR ? NGX_CONF_ERROR : NGX_CONF_OK;
+    }
     value->variable = NGX_CONF_UNSET;
     ngx_http_compile_complex_value_t job = {.cf = cf, .value = source, .complex_value = &value->complex};
     return ngx_http_compile_complex_value(&job) == NGX_OK ? NGX_CONF_OK : NGX_CONF_ERROR;

@@ -32,6 +32,7 @@ typedef struct {
 /* Most values are one variable, which is read where it is. nginx would run a script for it twice, and copy it. */
 typedef struct {
     ngx_int_t variable; /* its index, or NGX_CONF_UNSET */
+    ngx_str_t argument; /* NAME, in lower case, if it is $arg_NAME */
     ngx_http_complex_value_t complex;
 } value_t;
 

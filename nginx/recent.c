@@ -6,7 +6,7 @@
 
 #include <sys/random.h>
 
-enum { SETS = 2048, WAYS = 8, MAX_ANSWERS = 255, CHECK_MS = 10 };
+enum { SETS = 2048, WAYS = 8, MAX_ANSWERS = 255, CHECK_MS = 100 };
 
 static _Alignas(64) uint64_t sets[SETS][WAYS]; /* the newest first */
 static ngx_str_t answers[1 + MAX_ANSWERS];     /* 0 is none */

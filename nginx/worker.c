@@ -64,8 +64,32 @@ static u_char *put_field(u_char *at, ngx_str_t field) {
     return length ? ngx_cpymem(at, field.data, length) : at;
 }
 
+/* Reports whether a value is an $arg_ that no map has taken over and no set has changed. nginx gives such a one its own name. */
+static bool is_plain_argument(ngx_http_request_t *r, const value_t *value) {
+    ngx_http_core_main_conf_t *core = ngx_http_get_module_main_conf(r, ngx_http_core_module);
+    ngx_http_variable_t *v = (ngx_http_variable_t *)core->variables.elts + value->variable;
+    return value->argument.len && v->data == (uintptr_t)&v->name && !r->variables[value->variable].valid;
+}
+
+/* Finds what ngx_http_arg would, which tries the name at every letter and costs as much as the rest of a known decision. */
+static ngx_str_t find_argument(ngx_str_t query, ngx_str_t name) {
+    for (size_t at = 0, end; at < query.len; at = end + 1) {
+        u_char *next = memchr(query.data + at, '&', query.len - at), *pair = query.data + at;
+        end = next ? (size_t)(next - query.data) : query.len;
+        if (end - at <= name.len || pair[name.len] != '=') continue;
+        size_t same = 0;
+        while (same < name.len && ngx_tolower(pair[same]) == name.data[same]) same++;
+        if (same == name.len) return (ngx_str_t){end - at - name.len - 1, pair + name.len + 1};
+    }
+    return (ngx_str_t){0, NULL};
+}
+
 static inline bool evaluate(ngx_http_request_t *r, value_t *value, ngx_str_t *text) {
     if (value->variable == NGX_CONF_UNSET) return ngx_http_complex_value(r, &value->complex, text) == NGX_OK;
+    if (is_plain_argument(r, value)) {
+        *text = find_argument(r->args, value->argument);
+        return true;
+    }
     ngx_http_variable_value_t *v = ngx_http_get_flushed_variable(r, (ngx_uint_t)value->variable);
     *text = v && !v->not_found ? (ngx_str_t){v->len, v->data} : (ngx_str_t){0, NULL};
     return true;

@@ -162,6 +162,28 @@ func TestNginxReusesOnlyTheSameDecision(t *testing.T) {
 	}
 }
 
+// The module finds arguments itself. Braces leave that to nginx.
+func TestNginxArgumentsAreThoseOfNginx(t *testing.T) {
+	n := newNginx(t)
+	n.configure(`graft_flags flags.yaml cache=off; graft_flag $staff staff; graft_flags_user $arg_User; map $uri $arg_mapped { default ann; }`,
+		`location / { return 200 $staff; }
+		location /nginx { graft_flags_user "${arg_user}"; return 200 $staff; }
+		location /set { set $arg_user ann; return 200 $staff; }
+		location /map { graft_flags_user $arg_mapped; return 200 $staff; }
+		location /rewrite { rewrite ^ /?user=ann? last; }`)
+	n.start()
+	for query, want := range map[string]string{
+		"": "0", "user": "0", "user=": "0", "user=ann": "1", "USER=ann&": "1", "&&user&user=ann": "1", "xuser=ann": "0", "users=ann": "0",
+		"user=&user=ann": "0", "user=ann&user=bob": "1", "a=user=ann": "0", "a=1;user=ann": "0", "user=ann=": "0", "usex=bob&user=ann&a": "1",
+	} {
+		n.want("/?"+query, want)
+		n.want("/nginx?"+query, want)
+	}
+	for _, path := range []string{"/set", "/map", "/rewrite"} {
+		n.want(path+"?user=bob&mapped=bob", "1")
+	}
+}
+
 func TestNginxCountsEachRequestOfAReturningUser(t *testing.T) {
 	n, s := newNginx(t), serve(t, "")
 	n.configure(`graft_flags flags.yaml cache=off events=`+s.URL+`; graft_flags_user ann; graft_flag $staff staff;`, `return 200 $staff;`)
