@@ -30,7 +30,7 @@ type Settings struct {
 	Discover bool
 	// Poll is how often a JWKS is fetched.
 	Poll time.Duration
-	Sign    *Signing
+	Sign *Signing
 	// Algorithm is for the secrets and RSA keys that name none; "" is HS256 and RS256.
 	Algorithm string
 	Issuer    string
