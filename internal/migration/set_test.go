@@ -118,10 +118,13 @@ func TestEvidenceOfReplicasThatAreGoneHasALimit(t *testing.T) {
 	}
 	for id, want := range []int64{1099, 100} {
 		leave(100+id, 1)
-		must(t, r.a.exchange(r.replica))
-		kept, err := shared.Exchange("a", r.replica, marshal(gone))
-		if sum, _ := r.a.Totals(r.a.Period()); sum.Compared != want || len(kept) != 100 {
-			t.Errorf("%d compared, not %d, by %d replicas (%v)", sum.Compared, want, len(kept), err)
-		}
+		// The set's own exchanges go on meanwhile, and one that began earlier can end later.
+		testrig.Await(t, strconv.FormatInt(want, 10)+" comparisons by 100 replicas", func() bool {
+			must(t, r.a.exchange(r.replica))
+			kept, err := shared.Exchange("a", r.replica, marshal(gone))
+			must(t, err)
+			sum, _ := r.a.Totals(r.a.Period())
+			return sum.Compared == want && len(kept) == 100
+		})
 	}
 }
