@@ -104,7 +104,7 @@ static char *compile(ngx_conf_t *cf, ngx_str_t *source, value_t *value) {
     ngx_str_null(&value->argument);
     if (is_one_variable(*source, &name)) {
         ngx_strlow(name.data, name.data, name.len);
-        if (!cut(name, "arg_", &value->argument)) value->argument.len = 0;
+        cut(name, "arg_", &value->argument);
         return (value->variable = ngx_http_get_variable_index(cf, &name)) == NGX_ERROR ? NGX_CONF_ERROR : NGX_CONF_OK;
     }
     value->variable = NGX_CONF_UNSET;
