@@ -9,12 +9,13 @@ import (
 	"graft/internal/config"
 	"graft/internal/migration"
 	"graft/internal/stage"
+	"graft/internal/testrig"
 )
 
 func TestLegacyAnswersWhatGoDeclines(t *testing.T) {
 	t.Parallel()
 	const calls = 30 // more than the errors in a row that roll back
-	port := serve(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "not ported", http.StatusNotImplemented) })
+	port := testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "not ported", http.StatusNotImplemented) })
 	for at, skipped := range map[string]int64{"shadow": calls, "100%": calls, "done": 0} {
 		legacy := count(t, "legacy")
 		r := start(t, moving+"{to: port, key: header:User, declines: 501, start: %s}", legacy.url, port, "methods: [GET, POST]", at)

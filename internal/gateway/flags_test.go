@@ -12,6 +12,7 @@ import (
 
 	"graft/internal/migration"
 	"graft/internal/stage"
+	"graft/internal/testrig"
 )
 
 const staffFirst = `flags:
@@ -101,7 +102,7 @@ func TestDatafileThatComesAndGoes(t *testing.T) {
 	t.Parallel()
 	var text atomic.Value
 	text.Store("")
-	url := serve(t, func(w http.ResponseWriter, req *http.Request) {
+	url := testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 		if text.Load() == "" {
 			<-req.Context().Done()
 		}

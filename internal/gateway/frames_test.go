@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
+
+	"graft/internal/testrig"
 )
 
 // These tests write HTTP/2 frames by hand, to say what a well-behaved peer never would.
@@ -95,7 +97,7 @@ func TestHTTP2CannotSmuggle(t *testing.T) {
 func TestHTTP2ClientThatStopsReadingItsSocket(t *testing.T) {
 	t.Parallel()
 	freed := make(chan error)
-	r := start(t, bare+"timeouts: {client: 200ms}", serve(t, func(w http.ResponseWriter, _ *http.Request) {
+	r := start(t, bare+"timeouts: {client: 200ms}", testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		_, err := io.CopyN(w, noise(1), 1<<30)
 		freed <- err
 	}))
@@ -111,7 +113,7 @@ func TestHTTP2ClientThatStopsReadingItsSocket(t *testing.T) {
 func TestSlowUploadLeavesRoomForOthers(t *testing.T) {
 	t.Parallel()
 	release := make(chan struct{})
-	r := wireKinds["h2c"].front(t, newAuthority(t), bare, serve(t, func(w http.ResponseWriter, req *http.Request) {
+	r := wireKinds["h2c"].front(t, newAuthority(t), bare, testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 		if req.URL.Path == "/slow" {
 			<-release
 		}

@@ -43,13 +43,13 @@ func (r *rig) trail() string {
 func TestGuardPromotesAndThenRollsBack(t *testing.T) {
 	t.Parallel()
 	var broken atomic.Bool
-	port := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+	port := testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("X-Build", "v1")
 		_, _ = io.WriteString(w, map[bool]string{false: "right", true: "wrong"}[broken.Load()])
 	})
 	var tries atomic.Int64
 	posted := make(chan store.Change, 10)
-	hook := serve(t, func(w http.ResponseWriter, req *http.Request) {
+	hook := testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 		var c store.Change
 		if tries.Add(1) == 1 || json.NewDecoder(req.Body).Decode(&c) != nil {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -83,8 +83,8 @@ func TestGuardPromotesAndThenRollsBack(t *testing.T) {
 
 func TestGuardRollsBackWithoutAuto(t *testing.T) {
 	t.Parallel()
-	failing := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) })
-	slow := serve(t, func(http.ResponseWriter, *http.Request) { time.Sleep(40 * time.Millisecond) })
+	failing := testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) })
+	slow := testrig.Serve(t, func(http.ResponseWriter, *http.Request) { time.Sleep(40 * time.Millisecond) })
 	for _, c := range []struct{ port, method, stage, guard, reason string }{
 		{dead(t), "GET", "50%", "", "Go"}, {dead(t), "GET", "done", "", "Go"}, {failing, "GET", "100%", "", "failed"},
 		{failing, "POST", "100%", "", "failed"}, {slow, "GET", "100%", "slow: 5ms", "longer than legacy"},
@@ -102,7 +102,7 @@ func TestGuardRollsBackWithoutAuto(t *testing.T) {
 
 func TestGuardHoldsStillWhenBothSidesFail(t *testing.T) {
 	t.Parallel()
-	failing := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) })
+	failing := testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) })
 	r := start(t, moving+"{to: port, key: header:User, start: 50%%, auto: true, guard: {dwell: 0s, errors: 5%%, mismatches: 5%%}}", failing, failing, "")
 	for user := range 200 {
 		r.do("GET", "/", "", "User", fmt.Sprint(user))

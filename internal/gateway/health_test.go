@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"graft/internal/testrig"
 )
 
 func TestLeastConnectionsAvoidsTheBusyServer(t *testing.T) {
@@ -46,7 +48,7 @@ func TestActiveCheck(t *testing.T) {
 	t.Parallel()
 	var sick [2]atomic.Bool
 	server := func(i int) string {
-		return serve(t, func(w http.ResponseWriter, req *http.Request) {
+		return testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 			if req.URL.Path == "/healthz" && sick[i].Load() {
 				w.WriteHeader(http.StatusServiceUnavailable)
 			}
@@ -74,7 +76,7 @@ func TestSickServerGetsNoneOfTheQueue(t *testing.T) {
 	var sick atomic.Bool
 	release, waiting := make(chan struct{}), make(chan string, 100)
 	server := func(name string) string {
-		return serve(t, func(w http.ResponseWriter, req *http.Request) {
+		return testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 			if req.URL.Path != "/healthz" {
 				waiting <- name
 				<-release
@@ -101,7 +103,7 @@ func TestSickServerGetsNoneOfTheQueue(t *testing.T) {
 
 // breaks returns a server that takes requests and closes without answering.
 func breaks(t *testing.T, calls *atomic.Int64) string {
-	return serve(t, func(_ http.ResponseWriter, req *http.Request) {
+	return testrig.Serve(t, func(_ http.ResponseWriter, req *http.Request) {
 		calls.Add(1)
 		_, _ = io.Copy(io.Discard, req.Body)
 		panic(http.ErrAbortHandler)

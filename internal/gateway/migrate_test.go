@@ -10,6 +10,7 @@ import (
 
 	"graft/internal/migration"
 	"graft/internal/stage"
+	"graft/internal/testrig"
 )
 
 // moving takes legacy's servers, Go's, and more keys for the route. The migration's settings follow it.
@@ -27,7 +28,7 @@ type counter struct {
 
 func count(t *testing.T, name string) *counter {
 	c := new(counter)
-	c.url = serve(t, func(w http.ResponseWriter, req *http.Request) {
+	c.url = testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 		c.Add(1)
 		content, _ := io.ReadAll(req.Body)
 		fmt.Fprint(w, name, string(content))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"graft/internal/migration"
+	"graft/internal/testrig"
 )
 
 const quickGuard = "key: header:User, guard: {mismatches: 5%%, errors: 5%%, dwell: 0s, slow: 1m, keys: 5}"
@@ -16,7 +17,7 @@ const quickGuard = "key: header:User, guard: {mismatches: 5%%, errors: 5%%, dwel
 // varying returns a server whose JSON has a new number in it each time.
 func varying(t *testing.T, format func() string) string {
 	var calls atomic.Int64
-	return serve(t, func(w http.ResponseWriter, _ *http.Request) {
+	return testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprintf(w, format(), calls.Add(1))
 	})
@@ -70,7 +71,7 @@ func TestSteadyFieldIsNoNoiseAndTriesHaveABudget(t *testing.T) {
 	t.Parallel()
 	for _, rate := range []int64{0, 1, 1000} {
 		var calls atomic.Int64
-		legacy := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		legacy := testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
 			calls.Add(1)
 			w.Header().Set("Content-Type", "application/json")
 			fmt.Fprint(w, `{"n": 0}`)

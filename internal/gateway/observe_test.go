@@ -16,6 +16,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
+
+	"graft/internal/testrig"
 )
 
 const (
@@ -26,7 +28,7 @@ const (
 
 // tellsIDs returns a server that answers with the ids that it got.
 func tellsIDs(t *testing.T) string {
-	return serve(t, func(w http.ResponseWriter, r *http.Request) {
+	return testrig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, r.Header["X-Request-Id"], r.Header["X_request_id"], r.Header["Traceparent"], r.Header["Tracestate"])
 	})
 }
@@ -90,7 +92,7 @@ func TestIDsAreContinuedOrReplaced(t *testing.T) {
 func TestBothSidesGetTheSameIDs(t *testing.T) {
 	t.Parallel()
 	got := make(chan string, 2)
-	side := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+	side := testrig.Serve(t, func(_ http.ResponseWriter, r *http.Request) {
 		got <- r.Header.Get("X-Request-Id") + " " + r.Header.Get("Traceparent")
 	})
 	r := start(t, "request_id: on\ntracing: on"+moving+"{to: port}", side, side, "")
@@ -104,7 +106,7 @@ func TestBothSidesGetTheSameIDs(t *testing.T) {
 func TestSpansReachACollector(t *testing.T) {
 	t.Parallel()
 	got := make(chan string, 10)
-	collector := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+	collector := testrig.Serve(t, func(_ http.ResponseWriter, r *http.Request) {
 		content, _ := io.ReadAll(r.Body)
 		var data otlp.TracesData // which is defined to be the same as an export request on the wire
 		if err := proto.Unmarshal(content, &data); err != nil || r.URL.Path != "/v1/traces" || r.Header.Get("Content-Type") != "application/x-protobuf" {

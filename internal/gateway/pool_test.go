@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"graft/internal/testrig"
 )
 
 const post = "POST / HTTP/1.1\nHost: h\nContent-Length: 3\n\nabc"
@@ -76,7 +78,7 @@ func TestUploadUnderWayIsSentAgainFromItsStart(t *testing.T) {
 func TestRoundRobinPassesOverDeadServers(t *testing.T) {
 	t.Parallel()
 	echo := func(name string) string {
-		return serve(t, func(w http.ResponseWriter, req *http.Request) {
+		return testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 			content, _ := io.ReadAll(req.Body)
 			fmt.Fprint(w, name, len(content))
 		})
@@ -124,7 +126,7 @@ func TestServerByName(t *testing.T) {
 func TestConnectionCap(t *testing.T) {
 	t.Parallel()
 	var busy, most atomic.Int32
-	r := start(t, bare, serve(t, func(w http.ResponseWriter, req *http.Request) {
+	r := start(t, bare, testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 		if busy.Add(1) > 3 {
 			most.Store(4)
 		}

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"graft/internal/testrig"
 )
 
 // wireKind is one way to speak HTTP.
@@ -248,7 +250,7 @@ func TestMigrationOverHTTP2(t *testing.T) {
 			_, _ = w.Write(content)
 		}
 	}
-	r := h2.front(t, ca, moving+"{to: port}", serve(t, side("legacy")), h2.upstream(t, ca, side("go")), "effect: none")
+	r := h2.front(t, ca, moving+"{to: port}", testrig.Serve(t, side("legacy")), h2.upstream(t, ca, side("go")), "effect: none")
 	content := strings.Repeat("body", 50000)
 	for _, at := range []string{"shadow", "100%"} {
 		r.move(at)
@@ -273,7 +275,7 @@ func TestWriteGoesToTheNextHTTP2Server(t *testing.T) {
 func TestHTTP2ClientThatStalls(t *testing.T) {
 	t.Parallel()
 	freed := make(chan error, 2)
-	r := wireKinds["h2c"].front(t, newAuthority(t), bare+"timeouts: {client: 300ms}", serve(t, func(w http.ResponseWriter, req *http.Request) {
+	r := wireKinds["h2c"].front(t, newAuthority(t), bare+"timeouts: {client: 300ms}", testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 		_, err := io.Copy(io.Discard, req.Body)
 		if err == nil {
 			_, err = io.CopyN(w, noise(1), 1<<30)

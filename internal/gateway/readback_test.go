@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"graft/internal/migration"
+	"graft/internal/testrig"
 )
 
 // orders is the data that two sides share. Each stores its own text for an order, or nothing, and legacy cannot read "bad".
@@ -20,7 +21,7 @@ type orders struct {
 }
 
 func (o *orders) side(t *testing.T, isGo bool, stored string) string {
-	return serve(t, func(w http.ResponseWriter, req *http.Request) {
+	return testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 		switch order, found := o.Load(req.URL.Path); {
 		case req.Method == http.MethodPost:
 			id := o.writes.Add(1)
@@ -77,7 +78,7 @@ func TestReadIsBuiltFromText(t *testing.T) {
 	t.Parallel()
 	var reads sync.Map
 	echo := func(side string) string {
-		return serve(t, func(w http.ResponseWriter, req *http.Request) {
+		return testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 			if req.Method == http.MethodGet {
 				reads.Store(side, req.RequestURI+" "+req.Header.Get("Authorization")+req.Header.Get("Content-Type")+req.Header.Get("If-Match"))
 				fmt.Fprint(w, side)
@@ -139,7 +140,7 @@ func TestReadBackThatALaterWriteMetIsSkipped(t *testing.T) {
 
 func TestPostHasNotMovedBecauseGetAgrees(t *testing.T) {
 	t.Parallel()
-	legacy := serve(t, func(w http.ResponseWriter, req *http.Request) {
+	legacy := testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 		if req.Method == http.MethodPost {
 			w.WriteHeader(http.StatusMethodNotAllowed)
 		}

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"graft/internal/testrig"
 )
 
 func TestRegisterAndUnregister(t *testing.T) {
@@ -90,7 +92,7 @@ func TestPinning(t *testing.T) {
 	bus := newNATS(t)
 	r := bus.router("", "")
 	for i := range 2 {
-		bus.register(serve(t, func(w http.ResponseWriter, req *http.Request) {
+		bus.register(testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 			fmt.Fprint(w, i, req.Header.Get("X-CF-App-Instance"))
 		}), "app.test", appInstance(i))
 	}
@@ -231,7 +233,7 @@ func TestStickyCookies(t *testing.T) {
 	r := bus.router("sticky_cookies: [JSESSIONID, sid]", "")
 	var servers []string
 	for i := range 2 {
-		servers = append(servers, serve(t, func(w http.ResponseWriter, req *http.Request) {
+		servers = append(servers, testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 			w.Header()["Set-Cookie"] = req.Header["Set"]
 			_, _ = io.WriteString(w, req.Header.Get("X-CF-InstanceID"))
 		}))

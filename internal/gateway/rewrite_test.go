@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+
+	"graft/internal/testrig"
 )
 
 func TestForwardingHeaders(t *testing.T) {
@@ -42,7 +44,7 @@ func TestForgedFieldsAreRemovedFromTrailers(t *testing.T) {
 func TestRouting(t *testing.T) {
 	t.Parallel()
 	named := func(name string) string {
-		return serve(t, func(w http.ResponseWriter, req *http.Request) { fmt.Fprint(w, name, " ", req.RequestURI) })
+		return testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) { fmt.Fprint(w, name, " ", req.RequestURI) })
 	}
 	r := start(t, `
 upstreams: {a: %s, b: %s}

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,6 +25,7 @@ import (
 	"graft/internal/migration"
 	"graft/internal/stage"
 	"graft/internal/store"
+	"graft/internal/testrig"
 )
 
 // patience bounds every wait in these tests. None of them measures time by it. It is below the gateway's own timeouts.
@@ -284,19 +284,9 @@ func dead(t *testing.T) string {
 	return fmt.Sprint("http://127.0.0.1:", bound.(*syscall.SockaddrInet4).Port)
 }
 
-// serve returns the URL of a net/http server.
-func serve(t *testing.T, handle http.HandlerFunc) string {
-	s := httptest.NewServer(handle)
-	t.Cleanup(func() {
-		s.CloseClientConnections()
-		s.Close()
-	})
-	return s.URL
-}
-
 // says returns a server with one answer.
 func says(t *testing.T, text string) string {
-	return serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) })
+	return testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) })
 }
 
 func must(t *testing.T, err error) {

@@ -14,6 +14,7 @@ import (
 
 	"graft/internal/body"
 	"graft/internal/migration"
+	"graft/internal/testrig"
 )
 
 // hanging is a server that answers nothing until it is released.
@@ -25,7 +26,7 @@ type hanging struct {
 
 func hang(t *testing.T, text string) *hanging {
 	h := &hanging{release: make(chan struct{})}
-	h.url = serve(t, func(w http.ResponseWriter, req *http.Request) {
+	h.url = testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 		h.waiting.Add(1)
 		select {
 		case <-h.release:
@@ -102,7 +103,7 @@ func TestWaitingAnswersHaveAMemoryLimit(t *testing.T) {
 func TestEverySkipHasItsReason(t *testing.T) {
 	t.Parallel()
 	answers := func(kind, text string) string {
-		return serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		return testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", kind)
 			w.(http.Flusher).Flush()
 			_, _ = io.WriteString(w, text)
@@ -173,7 +174,7 @@ func TestBothSidesGetTheSameRequest(t *testing.T) {
 }
 
 func echoes(t *testing.T, version int) string {
-	return serve(t, func(w http.ResponseWriter, req *http.Request) {
+	return testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(map[string]any{
 			"headers": req.Header, "host": req.Host, "url": req.RequestURI, "version": version, "card": "4111111111111111",
@@ -194,8 +195,8 @@ func TestEchoOfOwnHeadersIsNoMismatch(t *testing.T) {
 
 func TestEchoOfAddedHeadersOnOneSideIsNoMismatch(t *testing.T) {
 	t.Parallel()
-	hides := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "User-Agent: a\r\n") })
-	shows := serve(t, func(w http.ResponseWriter, req *http.Request) { _ = req.Header.Write(w) })
+	hides := testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "User-Agent: a\r\n") })
+	shows := testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) { _ = req.Header.Write(w) })
 	r := start(t, "request_id: X-Request-Id\ntracing: on"+moving+"{to: port}", hides, shows, "")
 	r.get("/", "User-Agent", "a")
 	r.get("/", "User-Agent", "a", "X-Other", "1")

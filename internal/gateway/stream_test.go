@@ -111,7 +111,7 @@ func TestSlowReaderOutlastsTimeouts(t *testing.T) {
 func TestSteadyReadersOutlastTimeouts(t *testing.T) {
 	t.Parallel()
 	const size = 8 << 20
-	r := start(t, bare+"timeouts: {client: 1s}", serve(t, func(w http.ResponseWriter, _ *http.Request) {
+	r := start(t, bare+"timeouts: {client: 1s}", testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", fmt.Sprint(size))
 		_, _ = io.CopyN(w, noise(1), size)
 	}))
@@ -214,7 +214,7 @@ func TestUpgradeRefusedStaysHTTP(t *testing.T) {
 
 func TestWebSocket(t *testing.T) {
 	t.Parallel()
-	r := start(t, bare, serve(t, func(w http.ResponseWriter, req *http.Request) {
+	r := start(t, bare, testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 		if c, err := websocket.Accept(w, req, nil); err == nil {
 			stream := websocket.NetConn(context.Background(), c, websocket.MessageBinary)
 			_, _ = io.Copy(stream, stream)
@@ -235,7 +235,7 @@ func TestWebSocket(t *testing.T) {
 // Many clients at once, with bodies of every size, must each get their own bytes: pipes and buffers are shared.
 func TestBodiesArriveWhole(t *testing.T) {
 	t.Parallel()
-	r := start(t, bare, serve(t, func(w http.ResponseWriter, req *http.Request) {
+	r := start(t, bare, testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 		content, _ := io.ReadAll(req.Body)
 		if req.ContentLength >= 0 {
 			w.Header().Set("Content-Length", fmt.Sprint(len(content)))
@@ -267,7 +267,7 @@ func TestBodiesArriveWhole(t *testing.T) {
 
 func TestBodiesAreNeverHeldWholeAlloc(t *testing.T) {
 	const size = 128 << 20
-	echo := serve(t, func(w http.ResponseWriter, req *http.Request) {
+	echo := testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) {
 		_ = http.NewResponseController(w).EnableFullDuplex()
 		_, _ = io.Copy(w, req.Body)
 	})

@@ -9,6 +9,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"graft/internal/testrig"
 )
 
 // dialTLS returns a connection, and the name on the certificate that it was shown.
@@ -115,7 +117,7 @@ func TestUpstreamIsVerified(t *testing.T) {
 func TestProxyProtocol(t *testing.T) {
 	t.Parallel()
 	const v2 = "\r\v\r\v\x00\r\vQUIT\v"
-	seen := serve(t, func(w http.ResponseWriter, req *http.Request) { fmt.Fprint(w, req.Header["X-Forwarded-For"]) })
+	seen := testrig.Serve(t, func(w http.ResponseWriter, req *http.Request) { fmt.Fprint(w, req.Header["X-Forwarded-For"]) })
 	r := start(t, `listen:
 - {address: 127.0.0.1:0, proxy_protocol: 127.0.0.0/8}
 - {address: 127.0.0.1:0, proxy_protocol: 127.0.0.1, tls: %s}

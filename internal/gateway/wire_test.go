@@ -5,6 +5,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"graft/internal/testrig"
 )
 
 // bare is a gateway that adds nothing, so that scripts can name every byte.
@@ -362,7 +364,7 @@ func TestClientThatResetsFreesTheUpstream(t *testing.T) {
 func TestClientThatResetsAtOnceFreesTheUpstream(t *testing.T) {
 	t.Parallel()
 	var waiting atomic.Int64
-	r := start(t, bare, serve(t, func(_ http.ResponseWriter, req *http.Request) {
+	r := start(t, bare, testrig.Serve(t, func(_ http.ResponseWriter, req *http.Request) {
 		if waiting.Add(1); req.URL.Path == "/" {
 			<-req.Context().Done()
 		}

@@ -4,12 +4,24 @@ package testrig
 
 import (
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 )
 
 // patience is how long a server may take to start, on a machine that is very busy.
 const patience = time.Minute
+
+// Serve returns the URL of a net/http server.
+func Serve(t testing.TB, handle http.HandlerFunc) string {
+	s := httptest.NewServer(handle)
+	t.Cleanup(func() {
+		s.CloseClientConnections()
+		s.Close()
+	})
+	return s.URL
+}
 
 // FreeAddr returns a loopback address on which nothing listens now.
 func FreeAddr(t testing.TB) string {

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"graft/internal/testrig"
 )
 
 // token returns a valid one of a size. Base64 cannot have every length, so both of its parts are padded.
@@ -36,7 +38,7 @@ routes:
   - {path: /admin, to: u, auth: users}
   - {path: /things, methods: [DELETE], to: u, auth: users}
   - {path: /login, to: u, login: {user: "form:name", failures: 1, failed_when: {body: Wrong}}}`,
-		serve(t, func(w http.ResponseWriter, r *http.Request) {
+		testrig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.Copy(io.Discard, r.Body)
 			if size, err := strconv.Atoi(r.URL.Query().Get("size")); err == nil {
 				fmt.Fprint(w, pad("", "", size))

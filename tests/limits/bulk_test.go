@@ -39,7 +39,7 @@ func (g *gateway) wantPeak(most int) {
 
 func TestBulkStreams(t *testing.T) {
 	const size = 512 * mb
-	echo := serve(t, func(w http.ResponseWriter, r *http.Request) {
+	echo := testrig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).EnableFullDuplex()
 		w.Header().Set("Content-Type", "application/octet-stream")
 		if r.ContentLength == 0 {

@@ -26,7 +26,7 @@ type shadow struct {
 func startShadow(t *testing.T) *shadow {
 	s := new(shadow)
 	side := func(body func(*answers) string) string {
-		return serve(t, func(w http.ResponseWriter, r *http.Request) {
+		return testrig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.Copy(io.Discard, r.Body)
 			a := s.next.Load()
 			if w.Header().Set("Content-Type", a.contentType); a.coding != "" {
@@ -158,7 +158,7 @@ func TestSamples(t *testing.T) {
 func TestExtraCallsInFlightAndWaiting(t *testing.T) {
 	t.Parallel()
 	var inFlight atomic.Int32
-	hung := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+	hung := testrig.Serve(t, func(_ http.ResponseWriter, r *http.Request) {
 		inFlight.Add(1)
 		<-r.Context().Done()
 	})

@@ -26,7 +26,7 @@ func newHTTP2Client(t *testing.T) *http.Client {
 
 func TestRequests(t *testing.T) {
 	t.Parallel()
-	g := start(t, 0, proxy+"request_id: X-Id", serve(t, func(w http.ResponseWriter, r *http.Request) {
+	g := start(t, 0, proxy+"request_id: X-Id", testrig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		fmt.Fprint(w, "id of ", len(r.Header.Get("X-Id")))
 	}))
@@ -64,7 +64,7 @@ func TestRequests(t *testing.T) {
 func TestResponses(t *testing.T) {
 	t.Parallel()
 	var response atomic.Value
-	g := start(t, 0, proxy, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+	g := start(t, 0, proxy, testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		_, _ = io.WriteString(conn, response.Load().(string))
 		_ = conn.Close()
@@ -105,7 +105,7 @@ func TestRequestsWaitingForAConnection(t *testing.T) {
 	t.Parallel()
 	const waiting = 8192
 	g := start(t, 0, "upstreams: {u: {servers: [%q], max_connections: 1}}\nroutes: [{to: u}]",
-		serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+		testrig.Serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	// One is at the server and two are too many, so two are answered. The last to be sent is not known to be among them.
 	answers := make(chan string, waiting+3)
 	for n := 0; n < cap(answers); {
@@ -127,7 +127,7 @@ func TestRequestsWaitingForAConnection(t *testing.T) {
 
 func TestBodiesThatLegacyCanTakeOver(t *testing.T) {
 	t.Parallel()
-	failing := serve(t, func(w http.ResponseWriter, r *http.Request) {
+	failing := testrig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		n, _ := io.Copy(io.Discard, r.Body)
 		http.Error(w, strconv.FormatInt(n, 10), http.StatusInternalServerError)
 	})

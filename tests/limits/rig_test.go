@@ -11,7 +11,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -194,18 +193,9 @@ func (g *gateway) compared(request func()) (outcome string) {
 	return outcome
 }
 
-func serve(t *testing.T, handle http.HandlerFunc) string {
-	s := httptest.NewServer(handle)
-	t.Cleanup(func() {
-		s.CloseClientConnections()
-		s.Close()
-	})
-	return s.URL
-}
-
 // says returns a server that reads a request and answers with a text.
 func says(t *testing.T, text string) string {
-	return serve(t, func(w http.ResponseWriter, r *http.Request) {
+	return testrig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		_, _ = io.WriteString(w, text)
 	})
