@@ -268,6 +268,26 @@ func TestLargeInputs(t *testing.T) {
 	}
 }
 
+// With work that multiplied at each level, these would never end.
+func TestNestedUnorderedArrays(t *testing.T) {
+	var thread func(depth, width int, leaf string) string
+	thread = func(depth, width int, leaf string) string {
+		if depth == 0 {
+			return `{"n":` + leaf + `}`
+		}
+		inner := thread(depth-1, width, leaf)
+		return `{"r":[` + list(width, func(int) string { return inner }) + `]}`
+	}
+	rules := rulesOf(t, "$..r unordered; $..n number 1")
+	for _, c := range []struct{ depth, width int }{{40, 1}, {8, 2}} {
+		for leaf, want := range map[string]int{"2": 0, "9": 1} {
+			if got := diffJSON(t, thread(c.depth, c.width, "1"), thread(c.depth, c.width, leaf), rules); len(got) != want {
+				t.Errorf("%+v, 1 against %s: got %v", c, leaf, got)
+			}
+		}
+	}
+}
+
 func TestAgreementAllocatesNothing(t *testing.T) {
 	legacy := []byte(`{"id":"` + uuidA + `","t":"2024-03-01T00:00:01+01:30","p":1.00,"l":[{"a":1},"\u00e9",2],"x":1}`)
 	port := []byte(`{"l":[2,"é",{"a":1.0}],"p":1.01,"t":"2024-03-01T00:00:02+01:30","id":"` + uuidB + `","X-Mark":"1"}`)

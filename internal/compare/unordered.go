@@ -34,8 +34,8 @@ func isPaired(a item) bool { return a.node == none }
 // unordered compares elements whatever their order. It leaves a difference in their number to the caller.
 func (c *Comparer) unordered(as, bs []uint32) bool {
 	base := len(c.items)
-	xs, ys := c.unpaired(as, bs)
-	same := len(xs) == 0 || len(ys) == 0 || c.compareRest(xs, ys)
+	xs, ys, failed := c.unpaired(as, bs, c.quiet && len(as) == len(bs))
+	same := !failed && (len(xs) == 0 || len(ys) == 0 || c.compareRest(xs, ys))
 	c.items = c.items[:base]
 	if same && c.call.Counted && !c.quiet && !slices.EqualFunc(as, bs, c.sameDigest) {
 		c.excuse(asUnordered)
@@ -49,13 +49,14 @@ func (c *Comparer) sameDigest(i, j uint32) bool {
 
 func (c *Comparer) isPermutation(as, bs []uint32) bool {
 	base := len(c.items)
-	xs, _ := c.unpaired(as, bs)
+	xs, _, failed := c.unpaired(as, bs, true)
 	c.items = c.items[:base]
-	return len(xs) == 0
+	return !failed && len(xs) == 0
 }
 
-// unpaired returns the elements that agree with none on the other side.
-func (c *Comparer) unpaired(as, bs []uint32) (xs, ys []item) {
+// unpaired returns the elements that agree with none on the other side. If all need a partner, it fails at the first that has
+// tried some in vain. Going on, and trying them again in compareRest, would multiply the work at each level of nested arrays.
+func (c *Comparer) unpaired(as, bs []uint32, all bool) (xs, ys []item, failed bool) {
 	xs, ys = c.sortedItems(as, false), c.sortedItems(bs, true)
 	first := 0
 	for i := range xs {
@@ -70,14 +71,20 @@ func (c *Comparer) unpaired(as, bs []uint32) (xs, ys []item) {
 			}
 			first++
 		}
-		for k := first; k < min(first+window, len(ys)) && ys[k].hash == x.hash; k++ {
-			if !isPaired(ys[k]) && c.agree(x.node, ys[k].node, anyPlace) {
+		tried := false
+		for k := first; k < min(first+window, len(ys)) && ys[k].hash == x.hash && !isPaired(*x); k++ {
+			if isPaired(ys[k]) {
+				continue
+			}
+			if tried = true; c.agree(x.node, ys[k].node, anyPlace) {
 				x.node, ys[k].node = none, none
-				break
 			}
 		}
+		if all && tried && !isPaired(*x) {
+			return nil, nil, true
+		}
 	}
-	return slices.DeleteFunc(xs, isPaired), slices.DeleteFunc(ys, isPaired)
+	return slices.DeleteFunc(xs, isPaired), slices.DeleteFunc(ys, isPaired), false
 }
 
 func (c *Comparer) sortedItems(nodes []uint32, inPort bool) []item {
