@@ -152,9 +152,9 @@ func (h *htmlReader) startTag() bool {
 	return true
 }
 
-// attributes reads the rest of a start tag. It is not ok if the page ends first.
+// attributes reads the rest of a start tag. It is not ok if the page ends first, or if they are too many.
 func (h *htmlReader) attributes() (list []attribute, ok bool) {
-	for {
+	for h.hasRoom(len(list)) {
 		switch h.skip(markupSpace + "/") {
 		case 0:
 			return nil, false
@@ -179,18 +179,24 @@ func (h *htmlReader) attributes() (list []attribute, ok bool) {
 		}
 		list = append(list, a)
 	}
+	return nil, false
 }
 
 // unescapeAttribute leaves a name with no semicolon alone, as in the link ?a=1&copy=2 (section 13.2.5.73).
 func unescapeAttribute(value string) string {
-	parts := strings.Split(value, "&")
-	for i, part := range parts[1:] {
-		parts[i+1] = "&" + part
+	before, rest, found := strings.Cut(value, "&")
+	if !found {
+		return value
+	}
+	text := []byte(before)
+	for part := range strings.SplitSeq(rest, "&") {
 		if name, _, closed := strings.Cut(part, ";"); closed && !strings.Contains(name, "=") {
-			parts[i+1] = html.UnescapeString(parts[i+1])
+			text = append(text, html.UnescapeString("&"+part)...)
+		} else {
+			text = append(append(text, '&'), part...)
 		}
 	}
-	return strings.Join(parts, "")
+	return string(text)
 }
 
 func (h *htmlReader) rawText(name string) {

@@ -44,7 +44,11 @@ func (m *markup) putPending() {
 	}
 	text := m.text
 	if m.collapse {
-		text = bytes.Join(bytes.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(markupSpace, r) }), []byte(" "))
+		text = make([]byte, 0, len(m.text))
+		for word := range bytes.FieldsFuncSeq(m.text, func(r rune) bool { return strings.ContainsRune(markupSpace, r) }) {
+			text = append(append(text, word...), ' ')
+		}
+		text = bytes.TrimSuffix(text, []byte(" "))
 	}
 	m.putFrom(text, m.from)
 }
@@ -108,6 +112,9 @@ func (v *View) readXML(data []byte) bool {
 		}
 		switch t := token.(type) {
 		case xml.StartElement:
+			if !v.hasRoom(len(t.Attr)) {
+				return false
+			}
 			if len(m.open) == 0 {
 				roots++
 			}

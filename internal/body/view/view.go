@@ -74,6 +74,14 @@ func (v *View) overflows() bool { return len(v.JSON) > MaxView || v.Crowded() }
 // Crowded reports whether the last Read gave up at MaxValues.
 func (v *View) Crowded() bool { return v.values > MaxValues }
 
+// hasRoom reports whether n more values would fit. If not, the view is Crowded.
+func (v *View) hasRoom(n int) bool {
+	if v.values+n > MaxValues {
+		v.values += n
+	}
+	return !v.Crowded()
+}
+
 // put appends a token, after a comma if one is due.
 func (v *View) put(token string) {
 	if !bytes.HasSuffix(v.JSON, []byte(":")) { // a member was counted with its key

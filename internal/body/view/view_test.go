@@ -44,6 +44,13 @@ func TestViews(t *testing.T) {
 }
 
 // FuzzRead holds that a view is JSON, and that its spans are one to a scalar and within the body: redaction needs both.
+func TestTooManyAttributesAreNotWritten(t *testing.T) {
+	var v View
+	if v.Read("html", []byte("<p"+strings.Repeat(" a", MaxValues+1)+">")) || !v.Crowded() || len(v.Spans) > 0 {
+		t.Errorf("crowded is %v, with %d values written", v.Crowded(), len(v.Spans))
+	}
+}
+
 func FuzzRead(f *testing.F) {
 	for _, e := range examples {
 		f.Add([]byte(e.body))
