@@ -131,15 +131,24 @@ func (s *Sample) Pair(given Supplied) (p *Pair, missing []string) {
 	return p, missing
 }
 
-// supplySegments gives the placeholders in the path, in order, the values of the route's {name} segments that have one.
+// supplySegments gives the placeholders in the path the values of the route's {name} segments. They go by place if the path
+// follows the route, and in order if not, as after strip_prefix or in a read-back.
 func (s *Sample) supplySegments(r *message.Request, values map[string]string) []byte {
+	route, sent := strings.Split(s.Route, "/"), strings.Split(string(r.Path()), "/")
+	follows := len(sent) >= len(route) && slices.EqualFunc(route, sent[:len(route)], func(segment, got string) bool {
+		return segment == got || strings.HasPrefix(segment, "{")
+	})
 	var queue []string
-	for segment := range strings.SplitSeq(s.Route, "/") {
-		if value, ok := values[strings.Trim(segment, "{}")]; ok && strings.HasPrefix(segment, "{") {
+	for i, segment := range route {
+		switch value, ok := values[strings.Trim(segment, "{}")]; {
+		case !ok || !strings.HasPrefix(segment, "{"):
+		case !follows:
 			queue = append(queue, url.PathEscape(value))
+		default:
+			sent[i] = anyPlaceholder.ReplaceAllLiteralString(sent[i], url.PathEscape(value))
 		}
 	}
-	path := anyPlaceholder.ReplaceAllFunc(r.Path(), func(text []byte) []byte {
+	path := anyPlaceholder.ReplaceAllFunc([]byte(strings.Join(sent, "/")), func(text []byte) []byte {
 		if len(queue) > 0 {
 			text, queue = []byte(queue[0]), queue[1:]
 		}

@@ -35,6 +35,23 @@ func TestSuppliedSecretsRestoreTheRequest(t *testing.T) {
 	}
 }
 
+func TestASuppliedSegmentGoesToItsOwnPlace(t *testing.T) {
+	for _, c := range []struct{ target, given, want string }{
+		{"/users/7/cards/[redacted-1]/x", "user card", "/users/7/cards/CARD/x"},
+		{"/users/[redacted-1]/cards/[redacted-2]", "card", "/users/[redacted-1]/cards/CARD"},
+		{"/[redacted-1]/cards/[redacted-2]", "user card", "/USER/cards/CARD"},
+	} {
+		values := map[string]string{}
+		for _, name := range strings.Fields(c.given) {
+			values[name] = strings.ToUpper(name)
+		}
+		sample := Sample{Route: "/users/{user}/cards/{card}", Target: Text(c.target)}
+		if p, _ := sample.Pair(Supplied{Values: values}); string(p.Request.Target) != c.want {
+			t.Errorf("%+v: got %s", c, p.Request.Target)
+		}
+	}
+}
+
 func TestReplay(t *testing.T) {
 	rules := compile(t, compare.Rule{Path: "$.at", As: "time", Within: "1s"})
 	given := Supplied{Headers: map[string]string{"X-Trace": "Tt57Tt57Tt57"}}
