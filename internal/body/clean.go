@@ -11,6 +11,10 @@ import (
 
 // find returns the spans of the secrets in text, in order and apart, together with any that are in s.spans.
 func (s *secrets) find(text []byte, where reach) []span {
+	if s.needles.flooded && len(text) > 0 && (where != inKeys || !isPlainName(text)) {
+		s.spans = append(s.spans[:0], span{0, len(text)})
+		return s.spans
+	}
 	var origin []int32
 	for i := 0; ; i++ {
 		from := len(s.spans)
@@ -37,6 +41,12 @@ func (s *secrets) find(text []byte, where reach) []span {
 		}
 	}
 	return merged
+}
+
+// isPlainName reports whether a key is words, or too short to be sought. Hiding such keys would leave a cause without its path.
+func isPlainName(key []byte) bool {
+	other := func(c byte) bool { return !isLetter(c) && c != '_' && c != '-' && c != '@' && c != '#' }
+	return len(key) < minWord || len(key) <= maxName && !slices.ContainsFunc(key, other) && !compare.IsID(key)
 }
 
 // appendClean appends text with a placeholder for each secret, and for each span that is known to be one.

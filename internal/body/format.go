@@ -38,9 +38,9 @@ func (f Format) spanned() bool { return f == XML || f == HTML || f == Form }
 // numbered reports whether the format's fields have no names but in a schema.
 func (f Format) numbered() bool { return f == Protobuf || f == GRPC }
 
-// endings gives the format of a media type by how it ends.
-var endings = [...]struct {
-	ending string
+// suffixes gives the format of a media type by how it ends.
+var suffixes = [...]struct {
+	suffix string
 	format Format
 }{
 	{"/xml", XML}, {"+xml", XML}, {"/html", HTML}, {"/x-www-form-urlencoded", Form},
@@ -57,9 +57,9 @@ func formatOf(contentType, data []byte) Format {
 		if isText(media) || (len(media) == 0 || hasPrefixFold(media, "multipart/")) && utf8.Valid(data) {
 			format = Plain
 		}
-		for _, e := range endings {
-			if hasSuffixFold(media, e.ending) {
-				format = e.format
+		for _, s := range suffixes {
+			if hasSuffixFold(media, s.suffix) {
+				format = s.format
 			}
 		}
 	}

@@ -233,6 +233,7 @@ func TestBombsAllocateWithinBounds(t *testing.T) {
 		"gRPC":        {with(asGRPC, "grpc-encoding: gzip") + strings.Repeat(frame(1, pack("gzip", huge[:1<<20])), 500), ErrTooLarge},
 		"entities":    {asXML + laughs, nil},
 		"namespaces":  {asXML + `<a xmlns:p="` + huge[:1<<18] + `">` + strings.Repeat("<p:b/>", 20_000) + "</a>", nil},
+		"secrets":     {asText + strings.Repeat("pwd=é%2525abcd1234%2f?? ", 20_000), nil},
 		"deep XML":    {asXML + strings.Repeat("<a>", 100_000), nil},
 		"deep HTML":   {asHTML + strings.Repeat("<a>", 100_000), nil},
 		"deep CBOR":   {asCBOR + strings.Repeat("\x81", 100_000), nil},

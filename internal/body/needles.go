@@ -3,6 +3,7 @@ package body
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/binary"
 	"slices"
 	"unicode/utf8"
 )
@@ -20,6 +21,14 @@ const (
 // maxNeedle bounds the work at each position of a text. A longer secret is sought in pieces, whose matches join up.
 const maxNeedle = 128
 
+// Each secret takes many times its size, in all its spellings. Past these limits none is sought, and all text is taken for secret.
+const (
+	maxSecret      = 256 << 10
+	maxNeedleBytes = 16 << 20
+	// needleSize is the size of a needle without its text.
+	needleSize = 40
+)
+
 // needle is one spelling of a secret.
 type needle struct {
 	text []byte
@@ -36,10 +45,15 @@ type needle struct {
 
 // needles finds many secrets in a text, in time that grows with the logarithm of their number.
 type needles struct {
-	list  []needle
-	arena []byte
-	// pairs is a filter on the first two bytes of the needles.
+	list []needle
+	// arena holds the texts of the latest needles, and earlier counts the bytes of the arenas before it.
+	arena   []byte
+	earlier int
+	// flooded means that a secret was left out, for its size or for want of room.
+	flooded bool
+	// pairs is a filter on the first two bytes of the needles below eight bytes, and starts on the first eight of the rest.
 	pairs  [64]uint64
+	starts []uint64
 	layers [2]layer
 	// anyCase means that some needle is, and lowered is scratch for that.
 	anyCase bool
@@ -48,12 +62,30 @@ type needles struct {
 
 func pairOf(b []byte) (word int, bit uint64) { return int(b[0] & 63), 1 << (b[1] & 63) }
 
+// startOf takes eight bytes or more.
+func (n *needles) startOf(b []byte) (word int, bit uint64) {
+	hash := binary.LittleEndian.Uint64(b) * 0x9E3779B97F4A7C15
+	return int(hash >> 32 * uint64(len(n.starts)) >> 32), 1 << (hash >> 26 & 63)
+}
+
+// mayStart reports whether a needle may start text, which has two bytes or more.
+func (n *needles) mayStart(text []byte) bool {
+	if word, bit := pairOf(text); n.pairs[word]&bit != 0 {
+		return true
+	}
+	if len(text) < 8 {
+		return false
+	}
+	word, bit := n.startOf(text)
+	return n.starts[word]&bit != 0
+}
+
 func (n *needles) reset() {
 	if cap(n.list) > 1024 {
 		*n = needles{}
 	}
 	n.list, n.arena, n.pairs = n.list[:0], reuse(n.arena), [64]uint64{}
-	n.anyCase, n.lowered = false, reuse(n.lowered)
+	n.earlier, n.flooded, n.anyCase, n.lowered = 0, false, false, reuse(n.lowered)
 	releaseLayers(&n.layers)
 }
 
@@ -65,6 +97,12 @@ func releaseLayers(layers *[2]layer) {
 	}
 }
 
+// admits reports whether a secret may be added. After one that may not, none may.
+func (n *needles) admits(secret []byte) bool {
+	n.flooded = n.flooded || len(secret) > maxSecret || len(n.list)*needleSize+n.earlier > maxNeedleBytes
+	return !n.flooded
+}
+
 // push makes a needle of what the arena has gained since start.
 func (n *needles) push(start int, like needle) []byte {
 	text := n.arena[start:len(n.arena):len(n.arena)]
@@ -72,8 +110,9 @@ func (n *needles) push(start int, like needle) []byte {
 		end := min(at+maxNeedle, len(text))
 		like.text = text[max(end-maxNeedle, 0):end]
 		n.list = append(n.list, like)
-		word, bit := pairOf(like.text)
-		n.pairs[word] |= bit
+	}
+	if len(n.arena) > maxReused/2 { // an arena that grew would leave each of its copies alive, under the needles made till then
+		n.arena, n.earlier = make([]byte, 0, maxReused), n.earlier+cap(n.arena)
 	}
 	return text
 }
@@ -174,6 +213,16 @@ func (n *needles) seal() {
 		return weakness(a) - weakness(b)
 	})
 	n.list = slices.CompactFunc(n.list, func(a, b needle) bool { return bytes.Equal(a.text, b.text) })
+	n.starts = append(n.starts[:0], make([]uint64, len(n.list))...)
+	for _, x := range n.list {
+		if len(x.text) < 8 {
+			word, bit := pairOf(x.text)
+			n.pairs[word] |= bit
+		} else {
+			word, bit := n.startOf(x.text)
+			n.starts[word] |= bit
+		}
+	}
 }
 
 // reach says which needles a search uses.
@@ -200,7 +249,7 @@ func (n *needles) appendMatches(spans []span, text []byte, where reach) []span {
 func (n *needles) appendExact(spans []span, text []byte, where reach) []span {
 	first := len(spans)
 	for i := 0; i+1 < len(text) && len(n.list) > 0; i++ {
-		if word, bit := pairOf(text[i:]); n.pairs[word]&bit == 0 {
+		if !n.mayStart(text[i:]) {
 			continue
 		}
 		x := n.longestAt(text, i, where)

@@ -113,7 +113,7 @@ func Climbs(path []byte) bool {
 // appendPercentEscaped leaves only the unreserved characters as they are (RFC 3986, section 2.3).
 func appendPercentEscaped(to, value []byte) []byte {
 	for _, c := range value {
-		if lower := c | 0x20; 'a' <= lower && lower <= 'z' || '0' <= c && c <= '9' || strings.IndexByte("-._~", c) >= 0 {
+		if isAlnum(c) || strings.IndexByte("-._~", c) >= 0 {
 			to = append(to, c)
 		} else {
 			to = fmt.Appendf(to, "%%%02X", c)

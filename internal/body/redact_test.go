@@ -88,6 +88,7 @@ func TestRedaction(t *testing.T) {
 		{"another case", "GET /\nX-Key: Kd93jfLq0xZx81pw", asText + "KD93JFLQ0XZX81PW kd93jflq0xzx81pW", "93J 93j", "X-Key"},
 		{"plain cookies", "GET /2024?all=true\nAccept: application/json\nCookie: consent=true; since=2024; fmt=json",
 			asText + "a", "consent=true since=2024", "/2024?all=true application/json"},
+		{"a year under its own name", "GET /\nCookie: born=1987", asJSON + `{"born":1987,"n":2001}`, "1987", "2001"},
 		{"not secret", "GET /", "200\nAccess-Control-Allow-Credentials: true", "redacted", "true"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -128,6 +129,32 @@ func TestManyAndLongSecrets(t *testing.T) {
 	diffs, _ := c.Compare(p, nil, nil)
 	if len(diffs) != 1 || diffs[0].Legacy != `line 1: "<[redacted]>"` || strings.Contains(diffs[0].Go, "eyJ") {
 		t.Errorf("got %v", diffs)
+	}
+}
+
+func TestPastTheLimitsOnSecretsAllTextIsSecret(t *testing.T) {
+	many := func(n int) string {
+		var list strings.Builder
+		for i := range n {
+			fmt.Fprintf(&list, "pwd=%%C3%%A9%%2525%08x%%2f?? ", i)
+		}
+		return list.String()
+	}
+	for name, c := range map[string]struct {
+		request string
+		flooded bool
+	}{
+		"many": {many(10_000), true}, "fewer": {many(300), false},
+		"long": {"pwd=" + strings.Repeat("7", maxSecret+1), true}, "shorter": {"pwd=" + strings.Repeat("7", maxSecret), false},
+	} {
+		p := pairFrom("POST /\n\n"+c.request+" token=Kd93jfLq0", with(asJSON, "X-Echo: Kd93jfLq0")+`{"a":"Kd93jfLq0 hat","Kd93jfLq0":1}`, asJSON+`{"a":""}`)
+		sample, encoded := store(t, p, nil, nil)
+		if strings.Contains(encoded, "Kd93") || strings.Contains(string(sample.Legacy.Body.Text), "hat") == c.flooded {
+			t.Errorf("%s: %.1000s", name, encoded)
+		}
+		if got := causes(sample.Differences); got != "$.* missing; $.a value; header:X-Echo missing" {
+			t.Errorf("%s: %s", name, got)
+		}
 	}
 }
 

@@ -25,7 +25,7 @@ type secrets struct {
 	bodies [3]content
 
 	needles needles
-	// short has the secrets below minWord, which are recognised only under their own names.
+	// short has the secrets that occur by chance, being below minWord, a constant or a year. They count only under their own names.
 	short map[shortSecret]struct{}
 	// numbers has the secrets that are numbers, sorted, so that other notations and rounded copies are found too.
 	numbers []float64
@@ -125,7 +125,7 @@ func (s *secrets) Prepare() {
 
 func (s *secrets) add(name, value []byte, cookie bool) {
 	value = bytes.TrimSpace(value)
-	if len(value) == 0 {
+	if len(value) == 0 || !s.needles.admits(value) {
 		return
 	}
 	if len(value) < minWord || isConstant(value) || cookie && isYear(value) {
@@ -145,7 +145,7 @@ func (s *secrets) add(name, value []byte, cookie bool) {
 	if bytes.IndexByte(value, '\n') >= 0 {
 		// Text is shown a line at a time.
 		for line := range bytes.Lines(value) {
-			if line = bytes.TrimSpace(line); len(line) >= minAnywhere {
+			if line = bytes.TrimSpace(line); len(line) >= minAnywhere && s.needles.admits(line) {
 				s.needles.add(line, false)
 			}
 		}
@@ -222,7 +222,7 @@ func (s *secrets) gatherText(text []byte) {
 				s.add(nil, value[len("Bearer "):], true)
 			}
 		}
-		if i == maxLayers || !s.layers[i%2].decode(text, nil) {
+		if i == maxLayers || s.needles.flooded || !s.layers[i%2].decode(text, nil) {
 			return
 		}
 		text = s.layers[i%2].text
@@ -300,7 +300,7 @@ func (s *secrets) secretLabel(object compare.Value) []byte {
 }
 
 func (s *secrets) hideShort(v compare.Value, name []byte) {
-	if text := v.Text(); len(text) > 0 && len(text) < minWord {
+	if text := v.Text(); len(text) > 0 && len(text) <= len("false") {
 		if _, ok := s.short[shortSecret{string(name), string(text)}]; ok {
 			v.Hide()
 		}
