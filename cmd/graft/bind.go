@@ -35,7 +35,7 @@ package gives it another name in the hosts. The variables CC, CFLAGS, PERL and P
 				}
 			}
 			switch {
-			case o.Output == "" || len(o.Languages) == 0:
+			case o.Output == "":
 				return wrongCallf("usage: graft %s", cmd.Use)
 			case !regexp.MustCompile(`^(0|[1-9]\d*)(\.(0|[1-9]\d{0,2})){2}$`).MatchString(o.Version):
 				return wrongCallf("--version takes three numbers such as 1.2.0, not %q", o.Version)

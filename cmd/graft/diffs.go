@@ -67,8 +67,6 @@ func (o *diffsOptions) run(cmd *cobra.Command, name string, group []string) erro
 		return wrongCallf("--clear takes no group: it clears them all")
 	case o.suggest && len(group) > 0:
 		return wrongCallf("--suggest takes no group")
-	case slices.Contains(group, ""):
-		return wrongCallf("the group's id is empty")
 	case o.clear:
 		err := o.place.call(http.MethodDelete, admin.Path(name, "diffs"), nil, new(struct{}))
 		if err == nil {

@@ -35,7 +35,6 @@ func flagsCommand() *cobra.Command {
 		Use:   "flags eval --datafile FILE",
 		Short: "Decide feature flags",
 		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return wrongCallf("usage: graft flags eval --datafile FILE") },
 	}
 	cmd.AddCommand(evalCommand())
 	return cmd

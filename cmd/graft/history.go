@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +21,9 @@ func historyCommand() *cobra.Command {
 	}
 	place, asJSON := addPlace(cmd), addJSON(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 2 && strings.Trim(args[1], "0123456789") != "" {
+			return wrongCallf("%q is not the number of a change", args[1])
+		}
 		var history admin.History
 		if err := place.call(http.MethodGet, admin.Path(args[0], append([]string{"history"}, args[1:]...)...), nil, &history); err != nil {
 			return err

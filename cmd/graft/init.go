@@ -28,7 +28,7 @@ func initCommand() *cobra.Command {
 			_, err := out.Write(config.Schema)
 			return err
 		}
-		if file == "" || filepath.Base(file) == config.SchemaFile {
+		if filepath.Base(file) == config.SchemaFile {
 			return wrongCallf("-c takes the name of the configuration, such as %s", config.DefaultFile)
 		}
 		if err := writeNew(file, config.Starter); errors.Is(err, os.ErrExist) {

@@ -21,14 +21,11 @@ func lockoutsCommand() *cobra.Command {
 	name := cmd.Flags().String("lift", "", "forget the failed logins of the account or address with this `name`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		var list admin.Lockouts
-		lifting, out := cmd.Flags().Changed("lift"), cmd.OutOrStdout()
-		switch {
-		case !lifting:
-			err = place.call(http.MethodGet, admin.LockoutsPath, nil, &list)
-		case *name == "":
-			err = wrongCallf("--lift needs the name of an account, or an address")
-		default:
+		lifting, out := *name != "", cmd.OutOrStdout()
+		if lifting {
 			err = place.call(http.MethodPost, admin.LiftPath, admin.Lift{Name: *name}, &list)
+		} else {
+			err = place.call(http.MethodGet, admin.LockoutsPath, nil, &list)
 		}
 		switch {
 		case err != nil:

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"graft/internal/memory"
 )
@@ -41,19 +42,27 @@ func rootCommand() *cobra.Command {
 func run() int {
 	memory.Fit()
 	root := rootCommand()
+	// Cobra's own commands would answer a wrong call with their help, and succeed.
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Args = namesCommand
+
 	began := false
-	for commands := slices.Clone(root.Commands()); len(commands) > 0; commands = commands[1:] {
+	for commands := []*cobra.Command{root}; len(commands) > 0; commands = commands[1:] {
 		command := commands[0]
 		commands = append(commands, command.Commands()...)
-		action := command.RunE
-		command.RunE = func(cmd *cobra.Command, args []string) error {
-			began = true
-			return action(cmd, args)
+		if action := command.RunE; action != nil {
+			command.RunE = func(cmd *cobra.Command, args []string) error {
+				began = true
+				if err := refuseEmpty(cmd.Flags()); err != nil {
+					return err
+				}
+				return action(cmd, args)
+			}
+		} else if command.HasSubCommands() {
+			command.RunE = needsCommand
 		}
-	}
-	root.RunE = func(cmd *cobra.Command, _ []string) error {
-		cmd.SetOut(cmd.ErrOrStderr())
-		return errors.Join(cmd.Help(), errors.New("a command is needed"))
 	}
 
 	cmd, err := root.ExecuteC()
@@ -86,4 +95,34 @@ func arguments(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// needsCommand is the action of a command that only holds others.
+func needsCommand(cmd *cobra.Command, _ []string) error {
+	cmd.SetOut(cmd.ErrOrStderr())
+	return errors.Join(cmd.Help(), errors.New("a command is needed"))
+}
+
+// namesCommand accepts the words of a command, such as `flags eval`, or none.
+func namesCommand(cmd *cobra.Command, args []string) error {
+	found, rest, err := cmd.Root().Find(args)
+	if err == nil && len(rest) > 0 {
+		err = fmt.Errorf("unknown command %q for %q", rest[0], found.CommandPath())
+	}
+	return err
+}
+
+// refuseEmpty keeps an unset shell variable from choosing a default: another gateway, or a search in place of a gentle load. A body can
+// be empty, and a rollback must not fail for want of a reason.
+func refuseEmpty(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(f *pflag.Flag) {
+		empty := f.Value.String() == ""
+		if list, ok := f.Value.(pflag.SliceValue); ok {
+			empty = len(list.GetSlice()) == 0 || slices.Contains(list.GetSlice(), "")
+		}
+		if empty && f.Name != "body" && f.Name != "why" {
+			err = wrongCallf("--%s is empty", f.Name)
+		}
+	})
+	return err
 }

@@ -15,6 +15,8 @@ import (
 	"graft/internal/admin"
 )
 
+const timeFormat = "2006-01-02 15:04:05"
+
 func addJSON(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }
 
 func printJSON(w io.Writer, value any) error {

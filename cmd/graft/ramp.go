@@ -65,12 +65,6 @@ the capacity is then narrowed to within 5%. This overloads the target on purpose
 	cmd.MarkFlagsMutuallyExclusive("method", "requests")
 
 	cmd.RunE = func(cmd *cobra.Command, urls []string) error {
-		// An unset shell variable must not turn a gentle load into a search, or a mix into one request.
-		for _, name := range []string{"rates", "concurrency", "requests", "gateway", "migration", "expect-body"} {
-			if flag := set.Lookup(name); flag.Changed && flag.Value.String() == "" {
-				return wrongCallf("--%s is empty", name)
-			}
-		}
 		signal.Ignore(syscall.SIGPIPE) // Ctrl-C ends a `| tee` too, and the report must still be written
 		f.plan.Progress = ramp.Progress{To: cmd.ErrOrStderr(), Terminal: isatty.IsTerminal(os.Stderr.Fd())}
 		if err := f.complete(urls); err != nil {

@@ -124,7 +124,7 @@ func (f *rampFlags) check(urls int) (err error) {
 		return fmt.Errorf("the steps and their repeats come to more than %d", maxRampSteps)
 	case f.load.Connections < 1 || f.load.Connections > maxRampInFlight:
 		return fmt.Errorf("--connections must be from 1 to %d", maxRampInFlight)
-	case len(f.names) > 0 && len(f.names) != urls || slices.Contains(f.names, ""):
+	case len(f.names) > 0 && len(f.names) != urls:
 		return fmt.Errorf("--name needs a name for each URL, and there are %d", urls)
 	case len(f.pids) > 1 && len(f.pids) != urls:
 		return fmt.Errorf("--pid needs one process for all URLs, or one for each of the %d, with 0 for none", urls)
@@ -136,8 +136,6 @@ func (f *rampFlags) check(urls int) (err error) {
 		return errors.New("--writes needs --requests")
 	case f.key != "" && f.cert == "":
 		return errors.New("--key needs --cert")
-	case f.dir == "":
-		return errors.New("-o needs a folder")
 	}
 	return checkGateway(p.Gateway)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"net"
 	"os"
 	"slices"
@@ -55,11 +54,7 @@ func (s *sockets) listen(admin bool, address string, bind func() (net.Listener, 
 
 // listenForClients is gateway.Environment.Listen.
 func (s *sockets) listenForClients(network, address string) (net.Listener, error) {
-	return s.listen(false, address, func() (net.Listener, error) {
-		var plain net.ListenConfig
-		plain.SetMultipathTCP(false)
-		return plain.Listen(context.Background(), network, address)
-	})
+	return s.listen(false, address, func() (net.Listener, error) { return net.Listen(network, address) })
 }
 
 func duplicate(c syscall.Conn) (fd int, err error) {

@@ -228,8 +228,6 @@ func skips(counts map[migration.Skip]int64) string {
 	return strings.Join(list, ", ")
 }
 
-const timeFormat = "2006-01-02 15:04:05"
-
 // percent rounds down, so that only full agreement shows as 100%.
 func percent(part, whole int64) string {
 	if whole == 0 {
