@@ -28,7 +28,12 @@ type Identity struct {
 	Forwarded message.Header
 	fields    [1]message.Field
 	values    [48]byte
-	subject   string // the claim that most keys name
+	// first is the claim that was first asked for, which a key asks for again at each request. In claims it is several cache
+	// misses away. The request that sets taken fills it in, and then sets ready.
+	first struct {
+		taken, ready atomic.Bool
+		name, text   string
+	}
 
 	claims claims
 	digest digest
@@ -37,7 +42,6 @@ type Identity struct {
 
 func (p *Provider) newIdentity(c claims, text []byte) *Identity {
 	id := &Identity{claims: c, size: 700 + 3*len(text) + 64*bytes.Count(text, []byte(","))}
-	id.subject, _ = scalar(c["sub"])
 	values := id.values[:0]
 	id.Forwarded = id.fields[:0]
 	for _, f := range p.Forward {
@@ -53,10 +57,15 @@ func (p *Provider) newIdentity(c claims, text []byte) *Identity {
 
 // Claim returns a claim that is text, a number or a truth value, and "" for any other.
 func (id *Identity) Claim(name string) string {
-	if name == "sub" {
-		return id.subject
+	first := &id.first
+	if first.ready.Load() && first.name == name {
+		return first.text
 	}
 	text, _ := scalar(id.claims.find(name))
+	if !first.taken.Load() && !first.taken.Swap(true) {
+		first.name, first.text = name, text
+		first.ready.Store(true)
+	}
 	return text
 }
 
