@@ -6,6 +6,8 @@
 //  2. Headers, then trailers.
 //  3. The body: its content coding is undone, and it is read by its structure, as text or as bytes.
 //
+// A function's call is compared as such a pair too (function.go).
+//
 // Secrets are sought only once a difference has to be shown. Nothing that leaves the package holds one.
 package body
 

@@ -62,8 +62,8 @@ func (n *Noise) Own(in Instance) {
 	}
 }
 
-// Keep comes between the two, and forgets all that is not among the causes found between legacy's answers. The elements of a shuffled
-// array each seem to change until the shuffle is recognised.
+// Keep comes after Own and before Port, and forgets all that is not among the causes found between legacy's answers. The elements
+// of a shuffled array each seem to change until the shuffle is recognised.
 func (n *Noise) Keep(found []Difference) {
 	maps.DeleteFunc(n.changed, func(at noisePlace, _ string) bool {
 		return !slices.ContainsFunc(found, func(d Difference) bool { return noiseKind(d.Kind) == at.kind && Covers(d.Path, at.path) })

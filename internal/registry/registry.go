@@ -1,8 +1,8 @@
 // Package registry keeps the routes that are announced on NATS in the protocol of Cloud Foundry's Gorouter.
 //
-// Messages arrive from NATS (bus.go, session.go, frames.go), are read (message.go) and change the table (table.go), in which requests look
-// up their route (route.go). Housekeeping, here, prunes what is no longer refreshed and writes the snapshot
-// (snapshot.go) from which the next process starts (handover.go).
+// Messages arrive from NATS (bus.go, session.go, frames.go), are read (message.go, members.go) and change the table (table.go,
+// index.go, endpoint.go), in which requests look up their route (route.go). Housekeeping, here, prunes what is no longer
+// refreshed and writes the snapshot (snapshot.go) from which the next process starts (handover.go).
 package registry
 
 import (

@@ -25,8 +25,8 @@ type Health struct {
 // sickAfter is how many checks in a row a server has to fail. One that it passes makes it well.
 const sickAfter = 2
 
-// check runs until ctx ends. Its connections are its own and are not kept, so they take no place of a client's and pin
-// no worker.
+// check runs until ctx ends. Its connections are its own, and over HTTP/1 are not kept, so they take no place of a client's
+// and pin no worker.
 func (p *Pool) check(ctx context.Context) {
 	health := &p.settings.Health
 	probes := NewPool(Settings{TLS: p.settings.TLS, ConnectTimeout: health.Timeout, IdleTimeout: health.Timeout})
