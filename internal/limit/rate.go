@@ -10,16 +10,20 @@ import (
 
 	"github.com/twmb/murmur3"
 
+	"graft/internal/memory"
 	"graft/internal/store"
 )
 
 const (
 	shards = 256
-	// shardKeys makes room for 1.28 million keys, in about 40 MB.
-	shardKeys = 5000
+	// keySize is the most bytes that a key takes, with the slack of its map.
+	keySize = 40
 	// worthSaving is the least debt that could outlast a restart.
 	worthSaving = 2 * time.Second
 )
+
+// shardKeys makes room for 1.28 million keys, or for fewer under a memory cap.
+var shardKeys = memory.Budget(1_280_000*keySize) / keySize / shards
 
 // Rate is a limit on each key's requests, by the generic cell rate algorithm: a request adds an interval to its key's debt,
 // time pays that off, and a request that would take it past the burst is refused.
