@@ -11,7 +11,7 @@ import (
 const maxFailures = 1_000_000
 
 // maxSpilled bounds the attempts that wait in memory while the data folder cannot be written.
-const maxSpilled = 100_000
+var maxSpilled = 100_000
 
 // local is the login counters in the data folder. It has every failure that this replica saw, Redis or no Redis.
 //

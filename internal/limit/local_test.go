@@ -34,11 +34,18 @@ func TestLoginsAreServedAndCountedOnAFullDisk(t *testing.T) {
 	r.play("ann! eve! fay! cy+ dee- dee- dee+")
 }
 
+// The race detector makes SQLite too slow for the real number.
 func TestAttemptsInMemoryHaveALimit(t *testing.T) {
+	defer func(usual int) { maxSpilled = usual }(maxSpilled)
+	maxSpilled = 100
+	wantRoomInMemory(t, 100)
+}
+
+func wantRoomInMemory(t *testing.T, attempts int) {
 	r := start(t, t.TempDir(), nil)
 	defer r.fillDisk()()
 	_, err := r.local.Exec(`WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i+1 FROM n WHERE i < ?)
-		INSERT INTO spilled SELECT 'other', i, 1, 1 << 60 FROM n`, maxSpilled)
+		INSERT INTO spilled SELECT 'other', i, 1, 1 << 60 FROM n`, attempts)
 	testrig.Must(t, err)
 	for _, fits := range []bool{true, false} {
 		if _, _, err := r.Begin(&r.rule, nil, home); fits != (err == nil) {
@@ -59,9 +66,8 @@ func TestAListOfLockoutsHasALimit(t *testing.T) {
 
 func TestAttemptsThatWaitHaveALimit(t *testing.T) {
 	var w waiters
-	a := newAttempt(new(Login), nil, home)
 	for ahead, room := range map[int32]bool{1023: true, 1024: false} {
-		if w.count.Store(ahead); w.wait(a, 0) != room {
+		if w.count.Store(ahead); w.join() != room {
 			t.Errorf("behind %d, room is not %v", ahead, room)
 		}
 	}

@@ -126,6 +126,12 @@ func (c *Counters) Hold(a *Attempt) (time.Duration, error) {
 	if c.now().UnixMilli() < a.lapses {
 		return 0, nil
 	}
+	inLine := false
+	defer func() {
+		if inLine {
+			c.waiters.leave()
+		}
+	}()
 	// Those ahead may well succeed, and a caller must not be refused for the logins of others that have not failed.
 	for began, pause := time.Now(), 20*time.Millisecond; ; pause = min(2*pause, time.Second) {
 		now := c.now().UnixMilli()
@@ -144,9 +150,11 @@ func (c *Counters) Hold(a *Attempt) (time.Duration, error) {
 		case until != busy:
 			c.waiters.wake(a) // the next in line is locked out too
 			return time.Duration(until-now) * time.Millisecond, nil
-		case time.Since(began) > maxWait || !c.waiters.wait(a, pause):
+		}
+		if inLine = inLine || c.waiters.join(); !inLine || time.Since(began) > maxWait {
 			return time.Second, nil
 		}
+		c.waiters.wait(a, pause)
 	}
 }
 
@@ -226,18 +234,23 @@ func (w *waiters) bell(c counter) chan struct{} {
 	return w.bells[uint8(maphash.String(w.seed, c.name))]
 }
 
-// wait reports false if there is no room to.
-func (w *waiters) wait(a *Attempt, pause time.Duration) bool {
-	defer w.count.Add(-1)
+// join reports whether there is room for one more. An attempt keeps that room while it looks again, until it leaves.
+func (w *waiters) join() bool {
 	if w.count.Add(1) > maxWaiters {
+		w.leave()
 		return false
 	}
+	return true
+}
+
+func (w *waiters) leave() { w.count.Add(-1) }
+
+func (w *waiters) wait(a *Attempt, pause time.Duration) {
 	select {
 	case <-w.bell(a.counters[0]):
 	case <-w.bell(a.counters[len(a.counters)-1]):
 	case <-time.After(pause):
 	}
-	return true
 }
 
 func (w *waiters) wake(a *Attempt) {
