@@ -3,10 +3,8 @@
 package install
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -14,44 +12,11 @@ import (
 	"sync"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
-	"graft/internal/memory"
+	"graft/internal/memory/memorytest"
 	"graft/internal/testrig"
 )
 
 const memoryCap = 64_000_000
-
-// newCgroup makes a capped cgroup below the test's own, and changes no other. It returns "" where that is not allowed.
-func newCgroup(t *testing.T) string {
-	for _, own := range memory.OwnGroups() {
-		dir, err := os.MkdirTemp(own.Dir, "graft-test-")
-		if err != nil {
-			continue
-		}
-		t.Cleanup(func() { testrig.Must(t, os.Remove(dir)) })
-		testrig.Must(t, os.Chmod(dir, 0o755)) // the gateway reads its cap
-		limit, swap := "memory.max", "memory.swap.max"
-		if own.V1 {
-			limit, swap = "memory.limit_in_bytes", "memory.swappiness"
-		}
-		if os.WriteFile(filepath.Join(dir, limit), fmt.Append(nil, memoryCap), 0) == nil {
-			_ = os.WriteFile(filepath.Join(dir, swap), []byte("0"), 0) // a kernel may have no swap
-			return dir
-		}
-	}
-	return ""
-}
-
-// uncached copies the binary and drops the copy from the page cache, since a page is charged to the first cgroup that reads it.
-func uncached(t *testing.T) string {
-	dir := filepath.Join(scratch, t.Name())
-	mustShell(t, scratch, `install -D "$1" "$2/graft"`, packaged, dir)
-	f, err := os.Open(dir + "/graft")
-	testrig.Must(t, err)
-	testrig.Must(t, errors.Join(f.Sync(), unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close()))
-	return f.Name()
-}
 
 func number(t *testing.T, text, label string) int {
 	t.Helper()
@@ -66,15 +31,17 @@ func number(t *testing.T, text, label string) int {
 // serveCapped starts a gateway under the cap, and returns it with the check that it has kept within that. Without a cgroup it
 // gets the limit that one would give it, and the check is of its peak resident size.
 func serveCapped(t *testing.T, legacy, port string) (g *gateway, check func()) {
-	u, group := newUser(t, packaged), newCgroup(t)
+	u := newUser(t, packaged)
 	u.configure(legacy, port)
-	if group == "" {
+	group, err := memorytest.New(t, memoryCap)
+	if err != nil {
+		t.Log(err)
 		u.env = append(u.env, fmt.Sprint("GOMEMLIMIT=", memoryCap/2))
 		g = u.serve()
 	} else {
 		env := u.env
-		u.env = append(u.env, "PATH="+filepath.Dir(uncached(t)))
-		g = u.serve(func(pid int) { testrig.Must(t, os.WriteFile(group+"/cgroup.procs", fmt.Append(nil, pid), 0)) })
+		u.env = append(u.env, "PATH="+filepath.Dir(memorytest.Uncached(t, packaged, u.home)))
+		g = u.serve(func(pid int) { testrig.Must(t, group.Add(pid)) })
 		u.env = env
 	}
 	return g, func() {
@@ -86,9 +53,9 @@ func serveCapped(t *testing.T, legacy, port string) (g *gateway, check func()) {
 		}
 		status := readFile(t, fmt.Sprintf("/proc/%d/status", g.pid))
 		peak, files := number(t, status, "VmHWM:")<<10, number(t, status, "RssFile:")<<10
-		t.Logf("in a cgroup: %v; peak resident size %d MB; %d MB are now pages of the binary", group != "", peak/1e6, files/1e6)
+		t.Logf("in a cgroup: %v; peak resident size %d MB; %d MB are now pages of the binary", group != nil, peak/1e6, files/1e6)
 		// The kernel would take back pages of the binary, of which it maps many that are never used. A quarter of the cap is left for them.
-		if group == "" && peak-files > memoryCap*3/4 {
+		if group == nil && peak-files > memoryCap*3/4 {
 			t.Error("that would not fit under the cap")
 		}
 	}
