@@ -64,10 +64,10 @@ soak: build
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./tests/soak
 	@bin/soak $(SOAK)
 
-# docs/limits.md. The inputs that are too large for `make test`.
+# docs/limits.md. Each stated limit, under a memory cap. make limits LIMITS=Bindings runs only the tests with that in their names.
 limits:
-	@scripts/need.sh cc python-headers nats-server
-	go test -trimpath -count=1 -timeout 30m -tags bulk -v ./tests/limits
+	@scripts/need.sh cc python-headers nats-server redis-server nginx nginx-dev
+	go test -trimpath -count=1 -timeout 45m -tags bulk -v -run '$(LIMITS)' ./tests/limits
 
 # Archives and Debian packages in bin/dist, then checked as a user would run them. PLATFORMS=linux/amd64 builds only that.
 dist:

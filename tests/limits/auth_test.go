@@ -31,7 +31,7 @@ func token(size int) string {
 
 func TestGates(t *testing.T) {
 	t.Parallel()
-	g := start(t, 0, `upstreams: {u: [%q]}
+	g := start(t, `upstreams: {u: [%q]}
 auth: {users: {secret_env: SECRET}}
 routes:
   - {to: u}

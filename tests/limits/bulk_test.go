@@ -3,200 +3,160 @@
 package limits
 
 import (
-	"bytes"
-	wire "encoding/binary"
+	"bufio"
+	"database/sql"
 	"fmt"
-	"hash/crc32"
 	"io"
-	"math/rand/v2"
 	"net/http"
-	"os"
 	"os/exec"
-	"path/filepath"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
-	"github.com/andybalholm/brotli"
-	"github.com/klauspost/compress/flate"
-	"github.com/klauspost/compress/zstd"
+	_ "modernc.org/sqlite"
 
+	"graft/internal/memory/memorytest"
 	"graft/internal/testrig"
 )
 
+func init() { capped = true }
+
+// newLeastRig has the lowest cap under which the gateway is promised to serve. The pages of its binary count too.
+func newLeastRig(t *testing.T) *rig {
+	r := newRig(t, 64)
+	r.graft = memorytest.Uncached(t, r.graft, r.dir)
+	return r
+}
+
+// build runs compilers, which are not on trial and so have no cap.
+func build(t *testing.T, dir, name string, args ...string) {
+	t.Helper()
+	cmd := exec.Command(name, args...)
+	cmd.Dir = dir
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%.2000s", cmd, err, output)
+	}
+}
+
 // wantPeak fails a test if the gateway has ever had more than so many MB resident.
 func (g *gateway) wantPeak(most int) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.PID))
-	testrig.Must(g.t, err)
-	var peak int
-	_, line, _ := strings.Cut(string(status), "VmHWM:")
-	_, err = fmt.Sscan(line, &peak)
-	testrig.Must(g.t, err)
-	if g.t.Logf("the peak was %d MB", peak/kb); peak/kb > most {
-		g.t.Errorf("that is over %d MB", most)
+	if peak := g.peak(); peak == 0 || peak > most {
+		g.t.Errorf("the peak is %d MB, and may be %d", peak, most)
 	}
 }
 
-func TestBulkStreams(t *testing.T) {
-	const size = 512 * mb
-	echo := testrig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).EnableFullDuplex()
-		w.Header().Set("Content-Type", "application/octet-stream")
-		if r.ContentLength == 0 {
-			r.Body = io.NopCloser(io.LimitReader(rand.NewChaCha8([32]byte{}), size))
+func (g *gateway) stop() {
+	g.t.Logf("the gateway's peak: %d MB resident", g.peak())
+	testrig.Must(g.t, g.cmd.Process.Signal(syscall.SIGTERM))
+	testrig.Must(g.t, g.cmd.Wait())
+}
+
+func (g *gateway) database(name string) *sql.DB {
+	db, err := sql.Open("sqlite", g.path("graft-data/"+name)+"?_pragma=busy_timeout(60000)")
+	testrig.Must(g.t, err)
+	return db
+}
+
+// fill restarts the gateway with more rows in a database, which would take too long to make one by one. n counts them from 1.
+func (g *gateway) fill(name string, count int, insert string) {
+	g.stop()
+	db := g.database(name)
+	_, err := db.Exec(`WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n+1 FROM numbers WHERE n < ?) `+insert+` FROM numbers`, count)
+	testrig.Must(g.t, err)
+	testrig.Must(g.t, db.Close())
+	g.serve()
+}
+
+func (g *gateway) stored(name, query string) (value string) {
+	db := g.database(name)
+	defer db.Close()
+	testrig.Must(g.t, db.QueryRow(query).Scan(&value))
+	return value
+}
+
+// metric returns the value of one, which is named without graft_.
+func (g *gateway) metric(name string) int {
+	_, rest, _ := strings.Cut(g.api("GET", "/metrics", ""), "\ngraft_"+name+" ")
+	line, _, _ := strings.Cut(rest, "\n")
+	value, err := strconv.ParseFloat(line, 64)
+	if err != nil {
+		g.t.Fatal("there is no metric ", name)
+	}
+	return int(value)
+}
+
+// flood sends the requests with some numbers in a row, without waiting for their answers, and counts those by status. head
+// gives a request's target and fields.
+func (g *gateway) flood(from, to int, head func(i int) (target, fields string)) string {
+	conn := dial(g.t, g.Listen[0])
+	defer conn.Close()
+	testrig.Must(g.t, conn.SetDeadline(time.Now().Add(5*patience)))
+	go func() {
+		requests := bufio.NewWriterSize(conn, 64*kb)
+		for i := from; i < to; i++ {
+			target, fields := head(i)
+			fmt.Fprintf(requests, "GET %s HTTP/1.1\r\nHost: h\r\n%s\r\n", target, fields)
 		}
-		_, _ = io.Copy(w, r.Body)
+		_ = requests.Flush()
+	}()
+	statuses, answers := map[int]int{}, bufio.NewReader(conn)
+	for i := from; i < to; i++ {
+		response, err := http.ReadResponse(answers, nil)
+		if err != nil {
+			g.t.Fatalf("request %d: %v", i, err)
+		}
+		_, _ = io.Copy(io.Discard, response.Body)
+		statuses[response.StatusCode]++
+	}
+	return fmt.Sprint(statuses)
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %.500s, want %v", what, fmt.Sprint(got), want)
+	}
+}
+
+// word returns a different one for each number, which is not taken for an id.
+func word(n int) string {
+	return "w" + strings.Map(func(digit rune) rune { return digit - '0' + 'g' }, strconv.Itoa(n))
+}
+
+// hung is a server that reads requests, and answers none until it is released.
+type hung struct {
+	url     string
+	waiting atomic.Int32
+	release func()
+}
+
+func hang(t *testing.T) *hung {
+	released := make(chan struct{})
+	h := &hung{release: sync.OnceFunc(func() { close(released) })}
+	h.url = testrig.Serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		h.waiting.Add(1)
+		select {
+		case <-released:
+		case <-r.Context().Done():
+		}
 	})
-	g := start(t, 0, "upstreams: {u: [%q], v: [%[1]q]}\nroutes: [{to: u, effect: none, migration: m}]\nmigrations: {m: {to: v, timeout: 1m}}", echo)
-	want := crc32.NewIEEE()
-	_, _ = io.CopyN(want, rand.NewChaCha8([32]byte{}), size)
-	for _, client := range []*http.Client{client, newHTTP2Client(t)} {
-		for outcome, body := range map[string]io.Reader{"equal": nil, "too_large": io.LimitReader(rand.NewChaCha8([32]byte{}), size)} {
-			got := crc32.NewIEEE()
-			if compared := g.compared(func() {
-				response, err := client.Post("http://"+g.Listen[0], "", body)
-				testrig.Must(t, err)
-				defer response.Body.Close()
-				_, err = io.Copy(got, response.Body)
-				testrig.Must(t, err)
-			}); compared != outcome || got.Sum32() != want.Sum32() {
-				t.Errorf("%s, not %s, with the checksum %x, not %x", compared, outcome, got.Sum32(), want.Sum32())
-			}
-		}
-	}
-	g.wantPeak(80)
+	return h
 }
 
-func frame(flags byte, message string) string {
-	return string(wire.BigEndian.AppendUint32([]byte{flags}, uint32(len(message)))) + message
+// settles wants a count to reach a limit, and to be there still when any more have had time to come.
+func settles(t *testing.T, what string, limit int, count func() int) {
+	t.Helper()
+	testrig.Await(t, what, func() bool { return count() >= limit })
+	time.Sleep(time.Second)
+	equal(t, what, count(), limit)
 }
 
-// Each body has as many values as fit, which is the most that a format can cost. The two sides differ in their last.
-func TestBulkFormats(t *testing.T) {
-	for name, f := range map[string]struct{ contentType, begin, each, legacy, port, deeper string }{
-		"JSON":         {asJSON, "[", "0,", "1]", "2]", "["},
-		"JSON objects": {asJSON, "[", `{"a":0},`, "1]", "2]", `{"a":`},
-		"JSON members": {asJSON, "{", `"a":0,`, `"b":1}`, `"b":2}`, ""},
-		"JSON Lines":   {"application/x-ndjson", "", "0\n", "1", "2", "["},
-		"XML":          {"text/xml", "<r>", "<a/>", "1</r>", "2</r>", "<a>"},
-		"HTML":         {"text/html", "", "<p>", "1", "2", "<b>"},
-		"form":         {"application/x-www-form-urlencoded", "", "a&", "b=1", "b=2", ""},
-		"CBOR":         {"application/cbor", "\x9f", "\x00", "\x01\xff", "\x02\xff", "\x81"},
-		"protobuf":     {"application/protobuf", "", "\x08\x00", "\x10\x01", "\x10\x02", "\x0b"},
-		"gRPC":         {"application/grpc", "", frame(0, ""), frame(0, "\x08\x01"), frame(0, "\x08\x02"), ""},
-		"text":         {"text/plain", "", "\n", "1", "2", ""},
-		"bytes":        {"image/png", "", "\x00", "1", "2", ""},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := startShadow(t)
-			try := func(what, legacy, port string, want ...string) {
-				began := time.Now()
-				got := s.compare(answers{f.contentType, "", legacy, port})
-				if t.Logf("%s: %s in %.1f s", what, got, time.Since(began).Seconds()); !strings.Contains(strings.Join(want, " "), got) {
-					t.Errorf("want one of %v", want)
-				}
-			}
-			values := 1 // in each
-			if name == "JSON objects" || name == "gRPC" {
-				values = 2
-			}
-			body := f.begin + strings.Repeat(f.each, 499_990/values)
-			try("the most values", body+f.legacy, body+f.port, "mismatch")
-			body = f.begin + strings.Repeat(f.each, (4*mb-20)/len(f.each))
-			try("the most bytes", body+f.legacy, body+f.port, "too_large", "mismatch")
-			body = f.begin + strings.Repeat(f.each, 40*mb/len(f.each))
-			try("ten times that", body+f.legacy, body+f.port, "too_large", "mismatch")
-			try("ten times that, and the same", body+f.legacy, body+f.legacy, "equal")
-			if f.deeper != "" {
-				body = strings.Repeat(f.deeper, (4*mb-20)/len(f.deeper))
-				try("nested throughout", body+f.legacy, body+f.port, "too_large", "mismatch")
-			}
-			s.wantPeak(256)
-		})
-	}
-}
-
-func TestBulkBombs(t *testing.T) {
-	s := startShadow(t)
-	squeeze := func(open func(io.Writer) io.WriteCloser) string {
-		var out bytes.Buffer
-		w, zeros := open(&out), make([]byte, mb)
-		for range 256 {
-			_, _ = w.Write(zeros)
-		}
-		testrig.Must(t, w.Close())
-		return out.String()
-	}
-	bomb := strings.Repeat(gzipped(string(make([]byte, 16*mb))), 64)
-	for coding, body := range map[string]string{
-		"gzip": bomb, "gzip, gzip": gzipped(strings.Repeat(bomb, 10)),
-		"deflate": squeeze(func(w io.Writer) io.WriteCloser { z, _ := flate.NewWriter(w, flate.BestSpeed); return z }),
-		"br": squeeze(func(w io.Writer) io.WriteCloser {
-			return brotli.NewWriterOptions(w, brotli.WriterOptions{Quality: 1, LGWin: 24})
-		}),
-		"zstd": squeeze(func(w io.Writer) io.WriteCloser { z, _ := zstd.NewWriter(w); return z }),
-	} {
-		if got := s.compare(answers{asJSON, coding, body, body + body}); got != "too_large" {
-			t.Errorf("%s: %s", coding, got)
-		}
-	}
-	s.wantPeak(160)
-}
-
-// A large configuration has about 500 routes, and a large datafile about 500 flags.
-func TestBulkConfigurationAndDatafile(t *testing.T) {
-	const count = 5000
-	datafile, flags := filepath.Join(t.TempDir(), "flags.yaml"), []byte("flags:\n")
-	var routes, migrations []byte
-	for i := range count {
-		flags = fmt.Appendf(flags, "  f%d: {variables: {text: hello}, rules: [{when: {country: NO, age: {ge: 18}}}, {users: [ann, u%[1]d]}]}\n", i)
-		routes = fmt.Appendf(routes, "  - {path: \"/r%d/{id}\", to: legacy, migration: m%d}\n", i, i/10)
-		if i%10 == 0 {
-			migrations = fmt.Appendf(migrations, "  m%d: {to: port, start: 100%%, key: \"header:X-User\", flag: f%d}\n", i/10, i)
-		}
-	}
-	testrig.Must(t, os.WriteFile(datafile, flags, 0o600))
-	began := time.Now()
-	g := start(t, 0, "upstreams: {legacy: [%q], port: [%q]}\nflags: {datafile: %q}\nroutes:\n%smigrations:\n%s",
-		says(t, "legacy"), says(t, "port"), datafile, routes, migrations)
-	t.Logf("it served after %.1f s", time.Since(began).Seconds())
-	for user, want := range map[string]string{"u4990": "200 port", "u0": "200 legacy"} {
-		if got := g.do("GET", "/r4999/7", "", "X-User", user); got != want {
-			t.Errorf("%s got %q, not %q", user, got, want)
-		}
-	}
-	if status := run(g.dir, "status"); !strings.Contains(status, "m499") {
-		t.Errorf("the status is %.300s", status)
-	}
-	g.wantPeak(256)
-}
-
-// A large package has about 200 exported names.
-func TestBulkPackage(t *testing.T) {
-	const types = 400
-	dir, source := t.TempDir(), []byte("package big\n")
-	for i := range types {
-		source = fmt.Appendf(source, `
-type Value%[1]d struct { Name string; Counts []int }
-type Object%[1]d struct { n int }
-const Number%[1]d = %[1]d
-func Open%[1]d(v Value%[1]d) (*Object%[1]d, error) { return &Object%[1]d{len(v.Counts) + %[1]d}, nil }
-func (o *Object%[1]d) Value(name string) Value%[1]d { return Value%[1]d{name, []int{o.n}} }
-`, i)
-	}
-	testrig.Must(t, os.WriteFile(filepath.Join(dir, "big.go"), source, 0o600))
-	testrig.Must(t, os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module big\n\ngo 1.24\n"), 0o600))
-	if output := run(dir, "bind", ".", "--lang", "c,perl,python", "-o", "out"); !strings.HasPrefix(output, "exit 0") {
-		t.Fatalf("%.2000s", output)
-	}
-	for _, args := range [][]string{
-		{"python3", "-c", `import big; print(big.open399({"counts": [7]}).value("a").counts[0], end="")`},
-		{"perl", "-MBig", "-e", `print Big::open399({counts => [7]})->value("a")->{counts}[0]`},
-	} {
-		host := exec.Command(args[0], args[1:]...)
-		host.Dir, host.Env = dir, append(os.Environ(), "PYTHONPATH=out/python", "PERL5LIB=out/perl/lib")
-		if output, err := host.CombinedOutput(); string(output) != "400" {
-			t.Errorf("%s: %s (%v)", args[0], output, err)
-		}
-	}
+func (h *hung) settlesAt(t *testing.T, limit int) {
+	t.Helper()
+	settles(t, "requests at the server", limit, func() int { return int(h.waiting.Load()) })
 }

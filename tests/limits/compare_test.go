@@ -23,11 +23,14 @@ type shadow struct {
 	next atomic.Pointer[answers]
 }
 
-func startShadow(t *testing.T) *shadow {
+func startShadow(t *testing.T) *shadow { return newRig(t, usualCap).startShadow("") }
+
+// startShadow takes further keys of the migration.
+func (r *rig) startShadow(keys string) *shadow {
 	s := new(shadow)
 	side := func(body func(*answers) string) string {
-		return testrig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
-			_, _ = io.Copy(io.Discard, r.Body)
+		return testrig.Serve(r.t, func(w http.ResponseWriter, request *http.Request) {
+			_, _ = io.Copy(io.Discard, request.Body)
 			a := s.next.Load()
 			if w.Header().Set("Content-Type", a.contentType); a.coding != "" {
 				w.Header().Set("Content-Encoding", a.coding)
@@ -35,11 +38,11 @@ func startShadow(t *testing.T) *shadow {
 			_, _ = io.WriteString(w, body(a))
 		})
 	}
-	s.gateway = start(t, 0, `upstreams: {legacy: [%q], go: [%q]}
+	s.gateway = r.start(`upstreams: {legacy: [%q], go: [%q]}
 routes:
   - {to: legacy, effect: none, migration: m}
   - {path: /orders, methods: [POST], to: legacy, migration: m, read_back: "/read/{$.id}"}
-migrations: {m: {to: go, noise_calls: 0, timeout: 1m}}`, side(func(a *answers) string { return a.legacy }), side(func(a *answers) string { return a.port }))
+migrations: {m: {to: go, noise_calls: 0, timeout: 1m, %s}}`, side(func(a *answers) string { return a.legacy }), side(func(a *answers) string { return a.port }), keys)
 	return s
 }
 
@@ -57,7 +60,7 @@ func (s *shadow) compare(a answers) string { return s.send("GET", "/", "", a) }
 // diffs returns the causes of a comparison, with their samples.
 func (s *shadow) diffs(a answers) string {
 	s.compare(a)
-	return run(s.dir, "diffs", "m", "--json")
+	return s.run("diffs", "m", "--json")
 }
 
 func gzipped(text string) string {
@@ -140,7 +143,7 @@ func TestSamples(t *testing.T) {
 		}
 		body := "{" + strings.Join(members, ",") + "}"
 		s.compare(answers{asJSON, "", strings.ReplaceAll(body, "N", "1"), strings.ReplaceAll(body, "N", "2")})
-		return run(s.dir, "diffs", "m", "--json", "--top", "1")
+		return s.run("diffs", "m", "--json", "--top", "1")
 	})
 	bothSides(t, "a key in a path", 64, `"path": "$.zaaa`, `"path": "$.*"`, func(n int) string {
 		key := pad("z", "", n)
@@ -162,7 +165,7 @@ func TestExtraCallsInFlightAndWaiting(t *testing.T) {
 		inFlight.Add(1)
 		<-r.Context().Done()
 	})
-	g := start(t, 0, "upstreams: {legacy: [%q], go: [%q]}\nroutes: [{to: legacy, migration: m}]\nmigrations: {m: {to: go, timeout: 5m}}", says(t, ""), hung)
+	g := start(t, "upstreams: {legacy: [%q], go: [%q]}\nroutes: [{to: legacy, migration: m}]\nmigrations: {m: {to: go, timeout: 5m}}", says(t, ""), hung)
 	for range 64 + 1024 + 1 {
 		g.do("GET", "/", "")
 	}

@@ -12,8 +12,8 @@ import (
 	"graft/internal/testrig"
 )
 
-func TestRegistrations(t *testing.T) {
-	t.Parallel()
+// startNATS returns the address of a server, and a connection to it.
+func startNATS(t *testing.T) (string, *nats.Conn) {
 	address, log := testrig.FreeAddr(t), new(testrig.Log)
 	host, port, _ := net.SplitHostPort(address)
 	server := exec.Command("nats-server", "-a", host, "-p", port)
@@ -23,8 +23,14 @@ func TestRegistrations(t *testing.T) {
 	log.Await(t, "Server is ready")
 	bus, err := nats.Connect(address)
 	testrig.Must(t, err)
-	defer bus.Close()
-	g := start(t, 0, `nats: {servers: ["nats://%s"]}`, address)
+	t.Cleanup(bus.Close)
+	return address, bus
+}
+
+func TestRegistrations(t *testing.T) {
+	t.Parallel()
+	address, bus := startNATS(t)
+	g := start(t, `nats: {servers: ["nats://%s"]}`, address)
 
 	// table returns the routes once a later message has been seen.
 	marks := 0

@@ -26,7 +26,7 @@ func newHTTP2Client(t *testing.T) *http.Client {
 
 func TestRequests(t *testing.T) {
 	t.Parallel()
-	g := start(t, 0, proxy+"request_id: X-Id", testrig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+	g := start(t, proxy+"request_id: X-Id", testrig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		fmt.Fprint(w, "id of ", len(r.Header.Get("X-Id")))
 	}))
@@ -39,6 +39,8 @@ func TestRequests(t *testing.T) {
 		"a request line":      {32 * kb, "414", func(n int) string { return pad("GET /", " HTTP/1.1\r\n", n) + "Host: h\r\n\r\n" }},
 		"a head":              {128 * kb, "431", func(n int) string { return pad(get+"A: ", "\r\n\r\n", n) }},
 		"fields":              {4096, "431", func(n int) string { return get + strings.Repeat("A: b\r\n", n-1) + "\r\n" }},
+		"a trailer section":   {128 * kb, "431", func(n int) string { return put + "0\r\n" + pad("A: ", "\r\n\r\n", n) }},
+		"trailers":            {4096, "431", func(n int) string { return put + "0\r\n" + strings.Repeat("A: b\r\n", n) + "\r\n" }},
 		"names in Connection": {32, "400", func(n int) string { return get + "Connection: " + strings.Repeat("a,", n) + "\r\n\r\n" }},
 		"a chunk's size line": {4 * kb, "400", func(n int) string { return put + pad("0;", "\r", n) + "\n\r\n" }},
 	} {
@@ -64,7 +66,7 @@ func TestRequests(t *testing.T) {
 func TestResponses(t *testing.T) {
 	t.Parallel()
 	var response atomic.Value
-	g := start(t, 0, proxy, testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
+	g := start(t, proxy, testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		_, _ = io.WriteString(conn, response.Load().(string))
 		_ = conn.Close()
@@ -83,11 +85,20 @@ func TestResponses(t *testing.T) {
 			return finalStatus(dial(t, g.Listen[0]), "GET / HTTP/1.1\r\nHost: h\r\n\r\n")
 		})
 	}
+	bothSides(t, "a trailer section", 128*kb, "whole: true", "whole: false", func(n int) string {
+		response.Store(ok + "Transfer-Encoding: chunked\r\n\r\n0\r\n" + pad("A: ", "\r\n\r\n", n))
+		conn := dial(t, g.Listen[0])
+		_, _ = io.WriteString(conn, "GET / HTTP/1.1\r\nHost: h\r\nConnection: close\r\n\r\n")
+		got, _ := io.ReadAll(conn)
+		return fmt.Sprint("whole: ", strings.HasSuffix(string(got), "aaa\r\n\r\n"))
+	})
 }
 
 func TestConnections(t *testing.T) {
 	t.Parallel()
-	g := start(t, 1000, proxy, says(t, ""))
+	r := newRig(t, usualCap)
+	r.files = 1000
+	g := r.start(proxy, says(t, ""))
 	opening := func(address, path string) func(int) string {
 		var open []net.Conn
 		return func(n int) string {
@@ -104,7 +115,7 @@ func TestConnections(t *testing.T) {
 func TestRequestsWaitingForAConnection(t *testing.T) {
 	t.Parallel()
 	const waiting = 8192
-	g := start(t, 0, "upstreams: {u: {servers: [%q], max_connections: 1}}\nroutes: [{to: u}]",
+	g := start(t, "upstreams: {u: {servers: [%q], max_connections: 1}}\nroutes: [{to: u}]",
 		testrig.Serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	// One is at the server and two are too many, so two are answered. The last to be sent is not known to be among them.
 	answers := make(chan string, waiting+3)
@@ -128,12 +139,14 @@ func TestRequestsWaitingForAConnection(t *testing.T) {
 func TestBodiesThatLegacyCanTakeOver(t *testing.T) {
 	t.Parallel()
 	failing := testrig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
-		n, _ := io.Copy(io.Discard, r.Body)
-		http.Error(w, strconv.FormatInt(n, 10), http.StatusInternalServerError)
+		_, _ = io.Copy(io.Discard, r.Body)
+		status, _ := strconv.Atoi(r.URL.Path[1:])
+		w.WriteHeader(status)
 	})
-	g := start(t, 0, `upstreams: {legacy: [%q], go: [%q]}
+	g := start(t, `upstreams: {legacy: [%q], go: [%q]}
 routes: [{to: legacy, methods: [POST], effect: none, migration: m}]
-migrations: {m: {to: go, start: 100%%}}`, says(t, "legacy"), failing)
+migrations: {m: {to: go, start: 100%%, declines: 501}}`, says(t, "legacy"), failing)
 	// The last piece that is read is kept whole, so a byte too many still fits.
-	bothSides(t, "a request's body, in MB", 1, "200 legacy", "500", func(n int) string { return g.do("POST", "/", pad("", "", n*mb)) })
+	around(t, "a body that failed", mb, mb+128*kb, "200 legacy", "500", func(n int) string { return g.do("POST", "/500", pad("", "", n)) })
+	around(t, "a body that was declined", mb, mb+128*kb, "200 legacy", "501", func(n int) string { return g.do("POST", "/501", pad("", "", n)) })
 }
