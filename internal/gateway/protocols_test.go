@@ -13,6 +13,7 @@ import (
 	"net/http/httptrace"
 	"net/textproto"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -91,9 +92,11 @@ func (p *pairing) handler() http.Handler {
 		w.Header().Set(http.TrailerPrefix+"Unannounced", "2")
 	})
 	mux.HandleFunc("/sized", func(w http.ResponseWriter, req *http.Request) {
-		content, _ := io.ReadAll(req.Body)
+		content := make([]byte, req.ContentLength)
+		_, _ = io.ReadFull(req.Body, content)
 		w.Header().Set("Content-Length", fmt.Sprint(len(content)+len("sized")))
-		_, _ = w.Write(append(content, "sized"...))
+		_, _ = w.Write(content)
+		_, _ = io.WriteString(w, "sized")
 	})
 	mux.HandleFunc("/hints", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Link", "</a>")
@@ -148,6 +151,19 @@ func (p *pairing) send(req *http.Request) *http.Response {
 	return resp
 }
 
+// sizedBodies are sent in every pairing. Each has the digest of what /sized answers.
+var sizedBodies = sync.OnceValue(func() (bodies [8]struct {
+	bytes []byte
+	echo  string
+}) {
+	for i := range bodies {
+		b := &bodies[i]
+		b.bytes = noiseOf(i, i*i*i*10000)
+		b.echo = digest(io.MultiReader(bytes.NewReader(b.bytes), strings.NewReader("sized")))
+	}
+	return bodies
+})
+
 //nolint:bodyclose // send closes them
 var scenarios = map[string]func(t *testing.T, p *pairing){
 	"nothing is added or changed": func(t *testing.T, p *pairing) {
@@ -165,10 +181,15 @@ var scenarios = map[string]func(t *testing.T, p *pairing){
 		}
 	},
 	"sized bodies": func(t *testing.T, p *pairing) {
-		together(8, func(i int) {
-			content, _ := io.ReadAll(io.LimitReader(noise(i), int64(i*i*i*10000)))
-			status, text := p.do("POST", "/sized", string(content))
-			equal(t, "echo", fmt.Sprint(status, digest(strings.NewReader(text))), fmt.Sprint(200, digest(bytes.NewReader(append(content, "sized"...)))))
+		together(len(sizedBodies()), func(i int) {
+			content := sizedBodies()[i]
+			resp, err := p.client.Post(p.url()+"/sized", "", bytes.NewReader(content.bytes))
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			defer resp.Body.Close()
+			equal(t, "echo", fmt.Sprint(resp.StatusCode, digest(resp.Body)), fmt.Sprint(200, content.echo))
 		})
 		equal(t, "HEAD", p.send(p.request("HEAD", "/sized", nil)).ContentLength, 5)
 	},

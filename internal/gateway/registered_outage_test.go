@@ -15,8 +15,13 @@ func (r *rig) awaitExpiry(uri string) {
 	r.expectRouted(uri, unknownRoute)
 }
 
-func TestPruning(t *testing.T) {
-	t.Parallel()
+func TestExpiry(t *testing.T) {
+	sideBySide(t, map[string]func(*testing.T){
+		"pruning": pruning, "NATS killed": pruningWaitsForKilledNATS, "NATS hung": pruningWaitsForHungNATS, "restart": restartFromSnapshot,
+	})
+}
+
+func pruning(t *testing.T) {
 	bus := newNATS(t)
 	r, app := bus.router("stale_threshold: 4s", ""), says(t, "app")
 	bus.register(app, "silent.test", `"stale_threshold_in_seconds":3600`)
@@ -31,39 +36,33 @@ func TestPruning(t *testing.T) {
 	})
 }
 
-func TestPruningWaitsForNATS(t *testing.T) {
-	t.Parallel()
-	for name, outage := range map[string]func(*natsServer) (end func()){
-		"killed": func(bus *natsServer) func() {
-			bus.down()
-			return bus.up
-		},
-		"hung": func(bus *natsServer) func() {
-			must(bus.t, bus.cmd.Process.Signal(syscall.SIGSTOP))
-			return func() { must(bus.t, bus.cmd.Process.Signal(syscall.SIGCONT)) }
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			bus := newNATS(t)
-			r := bus.router("stale_threshold: 2s", "")
-			bus.register(says(t, "app"), "app.test")
-			end := outage(bus)
-			time.Sleep(5 * time.Second)
-			r.expectRouted("app.test", "app")
-			ended := time.Now()
-			end()
-			r.awaitExpiry("app.test")
-			equal(t, "it had its whole threshold again", time.Since(ended) >= 2*time.Second, true)
-			bus.register(says(t, "new"), "app.test")
-			r.expectRouted("app.test", "new")
-		})
-	}
+func pruningWaitsForKilledNATS(t *testing.T) {
+	bus := newNATS(t)
+	pruningWaits(t, bus, bus.down, bus.up)
+}
+
+func pruningWaitsForHungNATS(t *testing.T) {
+	bus := newNATS(t)
+	signal := func(s syscall.Signal) func() { return func() { must(t, bus.cmd.Process.Signal(s)) } }
+	pruningWaits(t, bus, signal(syscall.SIGSTOP), signal(syscall.SIGCONT))
+}
+
+func pruningWaits(t *testing.T, bus *natsServer, beginOutage, endOutage func()) {
+	r := bus.router("stale_threshold: 2s", "")
+	bus.register(says(t, "app"), "app.test")
+	beginOutage()
+	time.Sleep(5 * time.Second)
+	r.expectRouted("app.test", "app")
+	ended := time.Now()
+	endOutage()
+	r.awaitExpiry("app.test")
+	equal(t, "it had its whole threshold again", time.Since(ended) >= 2*time.Second, true)
+	bus.register(says(t, "new"), "app.test")
+	r.expectRouted("app.test", "new")
 }
 
 // The second gateway starts from what the first had written while it ran, as after a kill.
-func TestRestartFromSnapshot(t *testing.T) {
-	t.Parallel()
+func restartFromSnapshot(t *testing.T) {
 	bus, data, crashed := newNATS(t), t.TempDir(), t.TempDir()
 	r, app := bus.router("", "data: %s", data), says(t, "app")
 	registered := time.Now()

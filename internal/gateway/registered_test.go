@@ -113,6 +113,7 @@ func TestPinning(t *testing.T) {
 }
 
 func TestEndpointFailures(t *testing.T) {
+	t.Parallel()
 	bus, o := newNATS(t), newOrigin(t)
 	r := bus.router("endpoints: {max_requests: 1}", "")
 	bus.register(dead(t), "dead.test")
@@ -153,6 +154,7 @@ func TestRegisteredLeastConnections(t *testing.T) {
 }
 
 func TestProtectedRoutesAreRefused(t *testing.T) {
+	t.Parallel()
 	bus := newNATS(t)
 	r := bus.router("", "upstreams: {rest: %s, taken: {registered: mixed.test}}\nroutes: [{to: rest}, {host: via.test, to: taken}]", says(t, "rest"))
 	bare, guarded := says(t, "bare"), says(t, "guarded")
@@ -176,6 +178,7 @@ func TestProtectedRoutesAreRefused(t *testing.T) {
 }
 
 func TestMalformedRegistrations(t *testing.T) {
+	t.Parallel()
 	bus := newNATS(t)
 	r, app := bus.router("", ""), says(t, "app")
 	bus.publish("router.register", fmt.Sprintf(`{"host":"127.0.0.1","port":"%s","uris":["app.test"],"private_instance_index":0,"tags":null}`,

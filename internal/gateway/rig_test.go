@@ -75,6 +75,10 @@ func start(t *testing.T, yaml string, args ...any) *rig {
 		empty, err := emptyStore()
 		must(t, errors.Join(err, os.Mkdir(c.Data, 0o700), os.WriteFile(filepath.Join(c.Data, store.File), empty, 0o600)))
 	}
+	// A reserve that is one hole spares each gateway the writing of 2 MB.
+	if reserve := filepath.Join(c.Data, "reserve"); os.MkdirAll(c.Data, 0o700) == nil && os.WriteFile(reserve, nil, 0o600) == nil {
+		must(t, os.Truncate(reserve, 2<<20))
+	}
 	s, err := store.Open(c.Data)
 	must(t, err)
 	r.Gateway, err = gateway.Start(c, gateway.Environment{Store: s, Log: slog.New(slog.NewTextHandler(r.log, nil)), Stdout: r.stdout})
@@ -144,6 +148,18 @@ func (r *rig) get(target string, headers ...string) string {
 		r.t.Errorf("GET %s: status %d: %s", target, status, text)
 	}
 	return text
+}
+
+// fetch returns the size of a 200's body. Under the race detector, each copy of a large one that is not made counts.
+func (r *rig) fetch(target string) int64 {
+	r.t.Helper()
+	resp, err := r.client.Get(r.url() + target)
+	must(r.t, err)
+	defer resp.Body.Close()
+	size, err := io.Copy(io.Discard, resp.Body)
+	must(r.t, err)
+	equal(r.t, "status", resp.StatusCode, http.StatusOK)
+	return size
 }
 
 // migration returns the first migration.
@@ -317,6 +333,16 @@ func together(n int, run func(i int)) {
 	var wg sync.WaitGroup
 	for i := range n {
 		wg.Go(func() { run(i) })
+	}
+	wg.Wait()
+}
+
+// sideBySide runs tests that wait for seconds, and do little else, in the place of one parallel test.
+func sideBySide(t *testing.T, tests map[string]func(*testing.T)) {
+	t.Parallel()
+	var wg sync.WaitGroup
+	for name, test := range tests {
+		wg.Go(func() { t.Run(name, test) })
 	}
 	wg.Wait()
 }

@@ -92,19 +92,21 @@ func TestPreforkServers(t *testing.T) {
 			r := start(t, bare, launch(t, c.network, c.command...)+", "+strings.TrimSuffix("balance: round-robin, "+c.settings, ", "))
 			var peers sync.Map
 			together(16, func(i int) {
-				content, _ := io.ReadAll(io.LimitReader(noise(i), 300<<10))
+				content := noiseOf(i, 300<<10)
 				target := fmt.Sprintf("/a%%2Fb/%%25//%d?a=1;2&b=+", i)
+				of := func(text string) string { return digest(strings.NewReader(text)) }
+				echo := digest(bytes.NewReader(content))
 				for range 3 {
 					for _, call := range []struct {
 						method, target string
 						body           io.Reader
 						want           string
 					}{
-						{"GET", target, nil, target},
-						{"HEAD", target, nil, ""},
-						{"GET", "/stream", nil, "onetwothree"},
-						{"POST", "/echo", bytes.NewReader(content), string(content)},
-						{"PUT", "/echo", io.MultiReader(bytes.NewReader(content)), string(content)},
+						{"GET", target, nil, of(target)},
+						{"HEAD", target, nil, of("")},
+						{"GET", "/stream", nil, of("onetwothree")},
+						{"POST", "/echo", bytes.NewReader(content), echo},
+						{"PUT", "/echo", io.MultiReader(bytes.NewReader(content)), echo},
 					} {
 						req, _ := http.NewRequest(call.method, r.url()+call.target, call.body)
 						resp, err := r.client.Do(req)
@@ -112,7 +114,7 @@ func TestPreforkServers(t *testing.T) {
 							t.Error(err)
 							return
 						}
-						equal(t, call.method+" "+call.target, resp.Status+digest(resp.Body), "200 OK"+digest(strings.NewReader(call.want)))
+						equal(t, call.method+" "+call.target, resp.Status+digest(resp.Body), "200 OK"+call.want)
 						peers.Store(resp.Header.Get("X-Peer"), true)
 						_ = resp.Body.Close()
 					}
@@ -146,7 +148,7 @@ func TestBetweenTwoNginx(t *testing.T) {
 	t.Parallel()
 	dir := shortDir(t)
 	must(t, os.Chmod(dir, 0o755))
-	content, _ := io.ReadAll(io.LimitReader(noise(1), 3<<20))
+	content := noiseOf(1, 3<<20)
 	must(t, os.WriteFile(filepath.Join(dir, "file"), content, 0o644))
 	r := start(t, "forwarded: {trusted: 127.0.0.1}\nupstreams: {app: 'unix:%s/back.sock'}\nroutes: [{to: app}]", dir)
 	must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(strings.NewReplacer("DIR", dir, "GRAFT", r.url()).Replace(`

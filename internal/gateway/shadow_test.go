@@ -91,7 +91,7 @@ func TestWaitingAnswersHaveAMemoryLimit(t *testing.T) {
 	port := hang(t, "")
 	r := start(t, moving+"{to: port, timeout: 5m}", says(t, large), port.url, "")
 	for range 40 {
-		equal(t, "size", len(r.get("/")), len(large))
+		equal(t, "size", r.fetch("/"), int64(len(large)))
 	}
 	r.stop()
 	e := r.settle()

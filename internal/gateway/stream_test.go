@@ -76,8 +76,8 @@ func TestEarly413(t *testing.T) {
 	}
 }
 
-func TestSlowAndSteadyOutlastsTimeouts(t *testing.T) {
-	l := newLine(t, "timeouts: {client: 1s, upstream: 1s, header: 1s}")
+func slowAndSteady(t *testing.T) {
+	l := startLine(t, "timeouts: {client: 1s, upstream: 1s, header: 1s}")
 	const pieces, pause = 25, 100 * time.Millisecond
 	l.request(fmt.Sprintf("PUT / HTTP/1.1\nHost: h\nContent-Length: %d\n\n", pieces))
 	for range pieces {
@@ -92,8 +92,8 @@ func TestSlowAndSteadyOutlastsTimeouts(t *testing.T) {
 }
 
 // The kernel takes megabytes at once, and then reports no room for much longer than the timeout.
-func TestSlowReaderOutlastsTimeouts(t *testing.T) {
-	l := newLine(t, "timeouts: {client: 1s}")
+func slowReader(t *testing.T) {
+	l := startLine(t, "timeouts: {client: 1s}")
 	const size = 32 << 20
 	l.request(get)
 	l.respond(fmt.Sprintf("HTTP/1.1 200 OK\nContent-Length: %d\n\n", size))
@@ -108,8 +108,7 @@ func TestSlowReaderOutlastsTimeouts(t *testing.T) {
 }
 
 // A steady reader finds the kernel's queue at the same depth a timeout after each refill.
-func TestSteadyReadersOutlastTimeouts(t *testing.T) {
-	t.Parallel()
+func steadyReaders(t *testing.T) {
 	const size = 8 << 20
 	r := start(t, bare+"timeouts: {client: 1s}", testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", fmt.Sprint(size))
@@ -133,6 +132,10 @@ func TestSteadyReadersOutlastTimeouts(t *testing.T) {
 			t.Errorf("%v", err)
 		}
 	})
+}
+
+func TestProgressOutlastsTimeouts(t *testing.T) {
+	sideBySide(t, map[string]func(*testing.T){"slow and steady": slowAndSteady, "slow reader": slowReader, "steady readers": steadyReaders})
 }
 
 func TestTimeouts(t *testing.T) {
@@ -245,7 +248,7 @@ func TestBodiesArriveWhole(t *testing.T) {
 	together(100, func(i int) {
 		random := rand.New(rand.NewPCG(uint64(i), 0))
 		for turn := range 4 {
-			content, _ := io.ReadAll(io.LimitReader(noise(i), random.Int64N(1<<random.IntN(21))))
+			content := noiseOf(i, int(random.Int64N(1<<random.IntN(21))))
 			var source io.Reader = bytes.NewReader(content)
 			if turn%2 == 1 {
 				source = io.MultiReader(source) // of unknown length, so in chunks
@@ -292,6 +295,12 @@ func TestBodiesAreNeverHeldWholeAlloc(t *testing.T) {
 }
 
 func noise(seed int) io.Reader { return rand.NewChaCha8([32]byte{byte(seed)}) }
+
+func noiseOf(seed, size int) []byte {
+	content := make([]byte, size)
+	_, _ = io.ReadFull(noise(seed), content)
+	return content
+}
 
 func digest(r io.Reader) string {
 	h := sha256.New()

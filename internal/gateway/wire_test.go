@@ -26,6 +26,11 @@ type line struct {
 
 func newLine(t *testing.T, more string) *line {
 	t.Parallel()
+	return startLine(t, more)
+}
+
+// startLine is newLine for a test that is already running beside others.
+func startLine(t *testing.T, more string) *line {
 	o := newOrigin(t)
 	r := start(t, bare+more, o)
 	return &line{rig: r, client: r.dial(), origin: o}
