@@ -43,9 +43,12 @@ func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 	}
 }
 
+var notInAnchor = regexp.MustCompile(`[^\w -]`)
+
 func hasHeading(text, anchor string) bool {
-	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(strings.ToLower(text), -1) {
-		if strings.ReplaceAll(regexp.MustCompile(`[^\w -]`).ReplaceAllString(heading[1], ""), " ", "-") == anchor {
+	for line := range strings.Lines(text) {
+		marks, heading, _ := strings.Cut(line, " ")
+		if marks != "" && strings.Trim(marks, "#") == "" && strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(heading), ""), " ", "-") == anchor {
 			return true
 		}
 	}

@@ -134,8 +134,9 @@ func (g *gatewayProcess) start(ts *testscript.TestScript, args []string) {
 }
 
 func (g *gatewayProcess) await(ts *testscript.TestScript, pattern string, from int) []string {
+	wanted := regexp.MustCompile(pattern)
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		if found := regexp.MustCompile(pattern).FindStringSubmatch(ts.ReadFile(g.log)[from:]); found != nil {
+		if found := wanted.FindStringSubmatch(ts.ReadFile(g.log)[from:]); found != nil {
 			return found
 		}
 	}

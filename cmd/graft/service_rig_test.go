@@ -144,8 +144,9 @@ func (r *running) install(binary string) {
 // await waits for a pattern in what has been logged since the last signal.
 func (r *running) await(pattern string) (found []string) {
 	r.t.Helper()
+	wanted := regexp.MustCompile(pattern + `.*\n`)
 	eventually(r.t, pattern+" is logged", func() bool {
-		found = regexp.MustCompile(pattern + `.*\n`).FindStringSubmatch(r.read("log")[r.loggedAtSignal:])
+		found = wanted.FindStringSubmatch(r.read("log")[r.loggedAtSignal:])
 		return found != nil
 	})
 	return found
