@@ -79,7 +79,9 @@ func TestImportsRunDownward(t *testing.T) {
 		}
 		for _, to := range paths[1:] {
 			host, _, _ := strings.Cut(to, "/")
-			across := host == "graft" && family(to) != family(from)
+			// A package of helpers for tests, such as memorytest, may stand on the rig from any line.
+			rigged := strings.HasSuffix(from, "test") && to == "graft/internal/testrig"
+			across := host == "graft" && family(to) != family(from) && !rigged
 			// The SDKs are loaded into other programs, and use flags as any Go program would.
 			public := family(from) != "sdk" || family(to) == "flags"
 			if across && (layer(to) <= layer(from) || !public) || slices.Contains(bans, to) || slices.Contains(bans, ".") && strings.Contains(host, ".") {
