@@ -1,6 +1,6 @@
 // Package chk reads the formats of Tahoe-LAFS's immutable files: capabilities, shares and their hash trees. It does no I/O
-// of its own. It follows Tahoe's specifications (uri, file-encoding and URI-extension) and, where they are silent, the
-// shares that Tahoe 1.20 writes.
+// of its own. It follows Tahoe's specifications (uri, file-encoding and URI-extension). The example's README says what they
+// leave out, and how that is checked.
 package chk
 
 import (

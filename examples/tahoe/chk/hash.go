@@ -16,6 +16,7 @@ type tag []byte
 
 func newTag(name string) tag { return fmt.Appendf(nil, "%d:%s,", len(name), name) }
 
+// Only the first is in Tahoe's specifications. The others are the strings that Tahoe 1.20 hashes.
 var (
 	indexTag     = newTag("allmydata_immutable_key_to_storage_index_v1")
 	extensionTag = newTag("allmydata_uri_extension_v1")
