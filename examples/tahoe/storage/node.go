@@ -31,27 +31,31 @@ func Pin(c *x509.Certificate) string {
 	return base64.RawURLEncoding.EncodeToString(hash[:])
 }
 
-// NewNode takes a NURL: pb://PIN@HOST:PORT/SWISSNUM#v=1. It connects when it is first used.
-func NewNode(nurl string) (*Node, error) {
-	u, err := url.Parse(strings.Replace(nurl, "@tcp:", "@", 1))
-	if err != nil || u.Scheme != "pb" || u.Fragment != "v=1" || u.User.Username() == "" || u.Port() == "" || len(u.Path) < 2 {
-		return nil, errors.New("a NURL must look like pb://PIN@HOST:PORT/SWISSNUM#v=1") // it is secret, and so not quoted
-	}
-	config := &tls.Config{
+// Pinned returns the TLS settings that trust only the node with a Pin.
+func Pinned(pin string) *tls.Config {
+	return &tls.Config{
 		InsecureSkipVerify: true, // No authority vouches for a node. Its key is pinned instead.
 		VerifyConnection: func(state tls.ConnectionState) error {
 			c := state.PeerCertificates[0]
 			if now := time.Now(); now.Before(c.NotBefore) || now.After(c.NotAfter) {
 				return errors.New("the node's certificate is not valid now")
 			}
-			if Pin(c) != u.User.Username() {
+			if Pin(c) != pin {
 				return errors.New("the node's key is not the one in its NURL")
 			}
 			return nil
 		},
 	}
+}
+
+// NewNode takes a NURL: pb://PIN@HOST:PORT/SWISSNUM#v=1. It connects when it is first used.
+func NewNode(nurl string) (*Node, error) {
+	u, err := url.Parse(strings.Replace(nurl, "@tcp:", "@", 1))
+	if err != nil || u.Scheme != "pb" || u.Fragment != "v=1" || u.User.Username() == "" || u.Port() == "" || len(u.Path) < 2 {
+		return nil, errors.New("a NURL must look like pb://PIN@HOST:PORT/SWISSNUM#v=1") // it is secret, and so not quoted
+	}
 	return &Node{Address: u.Host, authorization: authorization(u.Path[1:]), transport: &http.Transport{
-		TLSClientConfig: config, TLSHandshakeTimeout: 10 * time.Second, DisableCompression: true,
+		TLSClientConfig: Pinned(u.User.Username()), TLSHandshakeTimeout: 10 * time.Second, DisableCompression: true,
 		MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 64 << 10,
 	}}, nil
 }

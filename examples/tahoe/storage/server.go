@@ -15,9 +15,11 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -42,7 +44,7 @@ func authorization(swissnum string) string {
 }
 
 // Server reads the shares in a Tahoe node's folder. That node goes on writing them: it renames each into place when it is
-// whole. Any other request gets 501. It must be served by wire.Serve.
+// whole. Any other request gets 501, so that graft leaves it to that node. It must be served by wire.Serve.
 type Server struct {
 	// Shares is the node's storage/shares folder.
 	Shares string
@@ -51,28 +53,37 @@ type Server struct {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte(authorization(s.Swissnum))) != 1 {
-		w.Header()["Content-Type"] = nil
-		w.WriteHeader(http.StatusUnauthorized)
-		_, _ = io.WriteString(w, "Wrong Authorization header")
-		return
-	}
 	rest, ok := strings.CutPrefix(r.URL.Path, prefix)
 	index, name, _ := strings.Cut(rest, "/")
 	_, isShare := shareNumber(name)
+	isList := name == "shares" && (r.Header.Get("Accept") == cborType || r.Header["Accept"] == nil)
 	var err error
-	switch ok = ok && r.Method == http.MethodGet && chk.IsIndex(index); {
-	case ok && isShare:
-		err = read(w, r, filepath.Join(s.Shares, index[:2], index, name))
-	case ok && name == "shares" && (r.Header.Get("Accept") == cborType || r.Header["Accept"] == nil):
-		err = list(w, filepath.Join(s.Shares, index[:2], index))
-	default:
+	switch {
+	case !ok || r.Method != http.MethodGet || !chk.IsIndex(index) || !isShare && !isList || !plain(r.Header):
 		w.WriteHeader(http.StatusNotImplemented)
+	case subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte(authorization(s.Swissnum))) != 1:
+		w.Header()["Content-Type"] = nil
+		w.WriteHeader(http.StatusUnauthorized)
+		_, _ = io.WriteString(w, "Wrong Authorization header")
+	case isShare:
+		err = read(w, r, filepath.Join(s.Shares, index[:2], index, name))
+	default:
+		err = list(w, filepath.Join(s.Shares, index[:2], index))
 	}
 	if err != nil {
 		slog.Error("cannot read", "index", index, "share", name, "error", err)
 		w.WriteHeader(http.StatusInternalServerError)
 	}
+}
+
+var plainRanges = regexp.MustCompile(`^bytes=(\d{0,18}-\d{0,18},?)+$`)
+
+// plain reports whether a request's fields are as a reader sends them. Tahoe has ways of its own with the rest: it takes
+// "Bytes= 0 - 3" for a range, and gives 400 for an upload's secret or for credentials that are not text.
+func plain(h http.Header) bool {
+	ranges := h["Range"]
+	return (ranges == nil || len(ranges) == 1 && plainRanges.MatchString(ranges[0])) &&
+		h["X-Tahoe-Authorization"] == nil && utf8.ValidString(h.Get("Authorization"))
 }
 
 func shareNumber(name string) (int, bool) {

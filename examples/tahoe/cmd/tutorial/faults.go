@@ -18,7 +18,7 @@ import (
 func (t *tutorial) sharePath(f *file, number int) string {
 	index := get(chk.ParseCap(f.cap)).Index()
 	for _, node := range t.storage {
-		path := filepath.Join(node.Dir, "storage", "shares", index[:2], index, strconv.Itoa(number))
+		path := filepath.Join(sharesOf(node, index), strconv.Itoa(number))
 		if _, err := os.Stat(path); err == nil {
 			return path
 		}

@@ -89,17 +89,29 @@ func (t *tutorial) listServers(dir string, via []*process) {
 			furl, _ = os.ReadFile(filepath.Join(node.Dir, "private", "storage.furl"))
 			return strings.HasSuffix(string(furl), "\n")
 		})
-		swissnum := path.Base(strings.TrimSpace(string(furl)))
-		pin := storage.Pin(get(tls.LoadX509KeyPair(nodeCert(node), nodeCert(node))).Leaf)
 		servers[filepath.Base(node.Dir)] = map[string]any{"ann": map[string]any{
 			"anonymous-storage-FURL":  strings.TrimSpace(string(furl)),
-			"anonymous-storage-NURLs": []string{fmt.Sprintf("pb://%s@%s/%s#v=1", pin, via[i].address, swissnum)},
+			"anonymous-storage-NURLs": []string{fmt.Sprintf("pb://%s@%s/%s#v=1", pin(node), via[i].address, swissnum(node))},
 		}}
 	}
 	write(filepath.Join(dir, "private", "servers.yaml"), string(get(json.Marshal(map[string]any{"storage": servers}))))
 }
 
 func nodeCert(node *process) string { return filepath.Join(node.Dir, "private", "node.pem") }
+
+func pin(node *process) string {
+	return storage.Pin(get(tls.LoadX509KeyPair(nodeCert(node), nodeCert(node))).Leaf)
+}
+
+// swissnum returns a storage node's secret.
+func swissnum(node *process) string {
+	return path.Base(strings.TrimSpace(string(get(os.ReadFile(filepath.Join(node.Dir, "private", "storage.furl"))))))
+}
+
+// sharesOf returns the folder of a file's shares on a storage node.
+func sharesOf(node *process, index string) string {
+	return filepath.Join(node.Dir, "storage", "shares", index[:2], index)
+}
 
 // connected waits until a Tahoe client has reached every storage node, and returns its address.
 func (t *tutorial) connected(client *process) string {

@@ -15,6 +15,7 @@ type load struct {
 	reading sync.WaitGroup
 	sent    atomic.Int64
 	stopped atomic.Bool
+	resting atomic.Bool
 	failed  atomic.Pointer[error]
 }
 
@@ -29,11 +30,27 @@ func (t *tutorial) startLoad(address string, corpus []*file, mutable *file) *loa
 					return
 				}
 				l.sent.Add(1)
-				time.Sleep(20 * time.Millisecond) // or Go's speed would leave Python no time for the comparisons
+				l.pause()
 			}
 		})
 	}
 	return l
+}
+
+// pause lasts 20 ms, or up to 2 s during a rest. Go's speed would leave Python no time for the comparisons.
+func (l *load) pause() {
+	for range 100 {
+		if time.Sleep(20 * time.Millisecond); !l.resting.Load() {
+			return
+		}
+	}
+}
+
+// rest slows the users down while it calls wait.
+func (l *load) rest(wait func()) {
+	l.resting.Store(true)
+	defer l.resting.Store(false)
+	wait()
 }
 
 func (l *load) request(random *rand.Rand, address string, corpus []*file, mutable *file) error {

@@ -1,12 +1,17 @@
 package main
 
 import (
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
+
+	"graft/examples/tahoe/chk"
+	"graft/examples/tahoe/storage"
 )
 
 // move is step 2. Users reach either client through one gateway, and both clients reach each storage node through another.
@@ -20,7 +25,8 @@ func (t *tutorial) move() {
 	mutable.cap = t.upload(t.connected(t.client), "?format=SDMF", mutable)
 	t.connected(python)
 
-	t.survey(files, corpus, mutable)
+	t.surveyShares(shares[0], t.storage[0], largest)
+	t.surveyFiles(files, corpus, mutable)
 	l := t.startLoad(files.address, corpus, mutable)
 	defer l.stop()
 	t.say("%d users now keep reading whole files and ranges, and check every byte.\n", users)
@@ -40,9 +46,11 @@ func (t *tutorial) move() {
 			must(t.read(files.address, largest))
 		}
 		l.await(t.requests)
-		for i, group := range groups {
-			t.await("a comparison at "+at[i], func() bool { return at[i] == "done" || group[0].status().Compared > 0 })
-		}
+		l.rest(func() {
+			for i, group := range groups {
+				t.await("a comparison at "+at[i], func() bool { return at[i] == "done" || group[0].status().Compared > 0 })
+			}
+		})
 		t.say("  %-8s%-8s%-26s%-26s", at[0], at[1], tally(groups[0], at[0]), tally(groups[1], at[1]))
 	}
 
@@ -68,8 +76,46 @@ func (t *tutorial) move() {
 	t.searchForSecrets(files, all, slices.Concat(corpus, []*file{mutable, fresh}))
 }
 
-// survey has each file compared whole, the largest too, and then the corners of the web API.
-func (t *tutorial) survey(g *gateway, corpus []*file, mutable *file) {
+// surveyShares has a node's refusals compared, which no sound client draws. It must come before any other read.
+func (t *tutorial) surveyShares(g *gateway, node *process, f *file) {
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: storage.Pinned(pin(node))}}
+	defer client.CloseIdleConnections()
+	const prefix = "/storage/v1/immutable/"
+	index, absent := get(chk.ParseCap(f.cap)).Index(), prefix+strings.Repeat("a", 26)
+	share := prefix + index + "/" + filepath.Base(get(filepath.Glob(filepath.Join(sharesOf(node, index), "*")))[0])
+	var compared, declined int
+	ask := func(count *int, want int, target, field, value string) {
+		r := t.request(http.MethodGet, g.address, target)
+		r.Header.Set("Authorization", "Tahoe-LAFS "+base64.StdEncoding.EncodeToString([]byte(swissnum(node))))
+		r.Header.Set(field, value)
+		resp := get(client.Do(r))
+		must(resp.Body.Close())
+		claim(resp.StatusCode == want, "%s with %s: %s got %d, want %d", target, field, value, resp.StatusCode, want)
+		*count++
+	}
+	for _, wrong := range []string{"", "Tahoe-LAFS eA==", "Basic eA=="} {
+		ask(&compared, http.StatusUnauthorized, share, "Authorization", wrong)
+	}
+	ask(&compared, http.StatusUnauthorized, absent+"/shares", "Authorization", "")
+	ask(&compared, http.StatusOK, absent+"/shares", "Accept", "application/cbor")
+	ask(&compared, http.StatusNotFound, absent+"/0", "Range", "bytes=0-")
+	ask(&compared, http.StatusNotFound, prefix+index+"/200", "Range", "bytes=0-3")
+	ask(&compared, http.StatusNoContent, share, "Range", "bytes=9000000000-9000000001")
+	for _, part := range []string{"5-", "-5", "3-2", "0-1,3-4"} {
+		ask(&compared, http.StatusRequestedRangeNotSatisfiable, share, "Range", "bytes="+part)
+	}
+	ask(&declined, http.StatusNotFound, prefix+index+"/x", "Authorization", "")
+	ask(&declined, http.StatusBadRequest, share, "Authorization", "\xff")
+	ask(&declined, http.StatusBadRequest, share, "X-Tahoe-Authorization", "x")
+	ask(&declined, http.StatusRequestedRangeNotSatisfiable, share, "Range", "")
+	ask(&declined, http.StatusPartialContent, share, "Range", "Bytes= 0 - 3")
+	s := g.settled(func(s status) bool { return s.Eligible == compared+declined })
+	claim(s.Compared == compared && s.Mismatched == 0, "the storage nodes refuse differently: %+v\n%s", s, g.run("diffs", g.name))
+	t.say("The storage nodes agree on %d odd requests, with 401, 404 and 416 among the answers. Go leaves %d more to Python.", compared, declined)
+}
+
+// surveyFiles has each file compared whole, the largest too, and then the corners of the web API.
+func (t *tutorial) surveyFiles(g *gateway, corpus []*file, mutable *file) {
 	for _, f := range corpus {
 		must(t.read(g.address, f))
 	}

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 )
@@ -43,8 +42,8 @@ func (t *tutorial) searchForSecrets(front *gateway, gateways []*gateway, files [
 		}
 	}
 	for _, node := range t.storage {
-		swissnum := path.Base(strings.TrimSpace(string(get(os.ReadFile(filepath.Join(node.Dir, "private", "storage.furl"))))))
-		secrets[swissnum], secrets[base64.StdEncoding.EncodeToString([]byte(swissnum))] = "a node's secret", "a node's secret"
+		secret := swissnum(node)
+		secrets[secret], secrets[base64.StdEncoding.EncodeToString([]byte(secret))] = "a node's secret", "a node's secret"
 	}
 	s := mismatch.settled(func(s status) bool { return s.Mismatched > 0 })
 

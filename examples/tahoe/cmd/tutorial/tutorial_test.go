@@ -17,6 +17,7 @@ func TestSmallRun(t *testing.T) {
 	if out, err := exec.Command("go", "build", "-C", "../../../..", "-trimpath", "-o", o.graft, "./cmd/graft").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
+	t.Setenv("CFLAGS", "-O0") // the glue's speed means nothing here
 	var out strings.Builder
 	err := run(t.Context(), o, &out)
 	t.Log(&out)
