@@ -11,6 +11,7 @@ import (
 
 	"graft/internal/bind/rt"
 	"graft/internal/stage"
+	"graft/internal/testrig"
 )
 
 // eachHost runs a test for each language. -7 % 3 is 2 in legacy and -1 in Go, which tells who answered.
@@ -72,14 +73,26 @@ func TestCutoverFollowsTheStage(t *testing.T) {
 	})
 }
 
-func TestCutoverFindsAStageThatIsPublishedLater(t *testing.T) {
+func TestCutoverFindsAStageFileThatComesLaterOrIsReplaced(t *testing.T) {
 	eachHost(t, func(t *testing.T, g *gateway, command, data string) {
 		c := startCaller(t, command+" none", data)
-		c.expect("k -7 3", "2 1")
-		g.publish(atDone, 0, 0)
+		c.expect("errno -7 3", "2 1")
+		g.publish(atShare, stage.Buckets, 0)
 		time.Sleep(time.Second) // which is the promise
 		c.expect("k -7 3", "-1 0")
+
+		testrig.Must(t, os.Remove(g.data+"/functions/sums.stage"))
+		g.publish(atShadow, 0, 0)
+		testrig.Await(t, "the rollback", func() bool { return c.ask("k -7 3") == "2 1" })
 	})
+}
+
+func TestAMistypedSettingOfACutoverIsNamed(t *testing.T) {
+	command := hostCommand(t, built(t), "perl") + " none"
+	for _, name := range []string{"GRAFT_CUTOVER", "GRAFT_SHADOW"} {
+		output, _ := try(t, command, name+"=1")
+		mustMention(t, output, name+" must be")
+	}
 }
 
 func TestCutoverWritesOnce(t *testing.T) {

@@ -6,7 +6,9 @@
  *  2. graft_trial_begin. If the trial wants the arguments, it goes on as for any call of Go's, with three hooks:
  *     graft_trial_unfit, graft_trial_sends and graft_trial_answered. Each may leave the call to legacy.
  *  3. Otherwise, or then, graft_trial_before_legacy, legacy, graft_trial_after_legacy, what it returned or raised, and
- *     graft_trial_report. */
+ *     graft_trial_report.
+ *
+ * Legacy's callers may read errno, or Perl's $!, so a system call that fails here leaves it as it was. */
 #ifndef GRAFT_CUTOVER_H
 #define GRAFT_CUTOVER_H
 
@@ -34,6 +36,7 @@ typedef struct graft_cut {
     bool writes;
     char name[128];
     char *folder; /* GRAFT_DATA's `functions`, or NULL */
+    uint64_t device, inode; /* of the file that is mapped */
     _Atomic int64_t looked;
     struct graft_entry *_Atomic entry;
     struct graft_cut *next;

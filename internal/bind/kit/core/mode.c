@@ -25,7 +25,7 @@ static enum mode parse(const char *text) {
 /* The environment is read up to the first use, since programs set it after their imports. */
 static void consider(void) {
     if (!used && !chosen) {
-        const char *text = getenv("GRAFT_MODE"), *service = getenv("GRAFT_SIDECAR");
+        const char *text = secure_getenv("GRAFT_MODE"), *service = secure_getenv("GRAFT_SIDECAR");
         mode = text && *text ? parse(text) : service && *service ? SIDECAR : INPROCESS;
         if (mode == UNKNOWN) snprintf(unknown, sizeof unknown, "%s", text);
     }

@@ -96,6 +96,9 @@ int graft_spawn(const graft_door *door, const char *argument);
 /* ring.c. Makes the ring, so that all that this process forks share one watcher. */
 void graft_share_ring(void);
 
+/* stage.c. A data folder that was removed and made again has new files, through which a rollback must still come. */
+void graft_follow_new_stage_files(void);
+
 /* sidecar.c */
 void graft_sidecar_import(void);
 /* Gives this process and all that it forks one sidecar. Without it, each has a private one. */

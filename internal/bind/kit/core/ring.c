@@ -4,6 +4,7 @@
 #include "private.h"
 #include "ring.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,7 +61,7 @@ static bool watch_here(const graft_cut *cut) {
 }
 
 bool graft_shadows_here(void) {
-    const char *where = getenv("GRAFT_SHADOW");
+    const char *where = secure_getenv("GRAFT_SHADOW");
     return where && !strcmp(where, "inprocess") && !strcmp(graft_mode(), "inprocess");
 }
 
@@ -82,9 +83,11 @@ static void ensure_watcher(const graft_cut *cut) {
 }
 
 void graft_share_ring(void) {
+    int saved = errno;
     graft_lock();
     open_ring(false);
     graft_unlock();
+    errno = saved;
 }
 
 /* Two processes may add the same entry at once, which does no harm. */
@@ -103,7 +106,12 @@ static struct graft_entry *declare(struct ring *r, const graft_cut *cut) {
 
 struct graft_entry *graft_ring_entry(graft_cut *cut, int64_t now) {
     int64_t last = checked;
-    if (GRAFT_RARELY(!last || now - last > CHECK_NS) && atomic_compare_exchange_strong(&checked, &last, now)) ensure_watcher(cut);
+    if (GRAFT_RARELY(!last || now - last > CHECK_NS) && atomic_compare_exchange_strong(&checked, &last, now)) {
+        int saved = errno;
+        ensure_watcher(cut);
+        graft_follow_new_stage_files();
+        errno = saved;
+    }
     struct ring *r = ring;
     struct graft_entry *e = cut->entry;
     return !r ? NULL : (uintptr_t)e - (uintptr_t)r < sizeof *r ? e : (cut->entry = declare(r, cut));
@@ -127,8 +135,11 @@ static int claim(struct ring *r, int word, int end, uint64_t slots) {
 static bool write_beyond(const char *record, size_t length, int slot) {
     off_t at = (off_t)(slot + 1) * GRAFT_MAX_RECORD;
     struct rlimit limit;
-    return !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur >= (rlim_t)at + length && graft_still_open(&door.life) &&
-           pwrite(door.life.number, record, length, at) == (ssize_t)length;
+    int saved = errno;
+    bool written = !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur >= (rlim_t)at + length && graft_still_open(&door.life) &&
+                   pwrite(door.life.number, record, length, at) == (ssize_t)length;
+    errno = saved;
+    return written;
 }
 
 bool graft_ring_push(const char *record, size_t length, bool precious) {

@@ -17,7 +17,8 @@ struct graft_entry {
 
 /* Whether the watcher is to be a part of each host, as GRAFT_SHADOW may ask. */
 bool graft_shadows_here(void);
-/* Returns the cut's place in the ring, or NULL. At most once a second it makes sure that there is a watcher. */
+/* Returns the cut's place in the ring, or NULL. At most once a second it makes sure that there is a watcher, and that
+ * the stage files are still the gateway's. */
 struct graft_entry *graft_ring_entry(graft_cut *cut, int64_t now);
 uint32_t graft_ring_index(const struct graft_entry *entry);
 /* Leaves a record, or returns false. One that is not precious only gets a place while half the ring is free. */

@@ -2,6 +2,7 @@
 #include "private.h"
 #include "ring.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -17,19 +18,34 @@ static const graft_published always_legacy = {.state = GRAFT_LEGACY}, unpublishe
                              checking = {.state = GRAFT_CHECKING};
 static graft_cut *cuts;
 
-static const graft_published *map_stage(const graft_cut *cut) {
+static bool is_mapped(const graft_cut *cut) { return cut->published->version; }
+
+/* Maps the file unless the cut has that very one. An earlier one stays mapped, since another thread may be reading it. */
+static void map_stage(graft_cut *cut) {
     char path[PATH_MAX];
     struct stat info;
     snprintf(path, sizeof path, "%s/%s.stage", cut->folder, cut->name);
     int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) return NULL;
-    bool whole = !fstat(file, &info) && info.st_size >= (off_t)sizeof unpublished;
-    graft_published *p = whole ? mmap(NULL, sizeof *p, PROT_READ, MAP_SHARED, file, 0) : MAP_FAILED;
+    if (file < 0) return;
+    bool wanted = !fstat(file, &info) && info.st_size >= (off_t)sizeof unpublished &&
+                  !(is_mapped(cut) && info.st_dev == cut->device && info.st_ino == cut->inode);
+    graft_published *p = wanted ? mmap(NULL, sizeof *p, PROT_READ, MAP_SHARED, file, 0) : MAP_FAILED;
     close(file);
-    if (p == MAP_FAILED) return NULL;
-    if (!memcmp(p->magic, "GRFT", 4) && p->version == 1) return p;
-    munmap(p, sizeof *p);
-    return NULL;
+    if (p == MAP_FAILED) return;
+    if (memcmp(p->magic, "GRFT", 4) || p->version != 1) {
+        munmap(p, sizeof *p);
+        return;
+    }
+    cut->device = info.st_dev;
+    cut->inode = info.st_ino;
+    cut->published = p;
+}
+
+void graft_follow_new_stage_files(void) {
+    graft_lock();
+    for (graft_cut *cut = cuts; cut; cut = cut->next)
+        if (is_mapped(cut)) map_stage(cut);
+    graft_unlock();
 }
 
 /* Until graft has first run with the migration, legacy answers and this looks twice a second. */
@@ -38,9 +54,10 @@ enum graft_stage graft_look_for_stage(graft_cut *cut) {
     clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
     int64_t now = coarse.tv_sec * (int64_t)1000000000 + coarse.tv_nsec, last = cut->looked;
     if ((last && now - last < LOOK_NS) || !atomic_compare_exchange_strong(&cut->looked, &last, now)) return GRAFT_LEGACY;
-    const graft_published *p = map_stage(cut);
-    if (p) cut->published = p;
-    return p ? (uint8_t)p->state : GRAFT_LEGACY;
+    int saved = errno;
+    map_stage(cut);
+    errno = saved;
+    return is_mapped(cut) ? (uint8_t)cut->published->state : GRAFT_LEGACY;
 }
 
 /* The path is made absolute, since hosts change their folder. */
@@ -71,14 +88,16 @@ static graft_cut *add(graft_cut *made) {
 }
 
 graft_cut *graft_cut_open(const char *migration, const graft_function *f, bool writes, const char **problem) {
-    const char *setting = secure_getenv("GRAFT_CUTOVER");
+    const char *setting = secure_getenv("GRAFT_CUTOVER"), *where = secure_getenv("GRAFT_SHADOW");
     size_t length = strlen(migration);
     bool checks = setting && *setting;
+    bool misplaced = where && *where && strcmp(where, "inprocess") && strcmp(where, "sidecar");
     graft_cut *cut = NULL;
     *problem = !f->cuttable                            ? "a function that takes or returns a handle, a callback or an iterator cannot be cut over"
                : !length || length >= sizeof cut->name ? "a migration's name has 1 to 127 characters"
                : strchr(migration, '/')                ? "a migration's name has no /"
                : checks && strcmp(setting, "check")    ? "GRAFT_CUTOVER must be `check`, or not set"
+               : misplaced                             ? "GRAFT_SHADOW must be inprocess or sidecar"
                : !(cut = calloc(1, sizeof *cut))       ? "out of memory"
                                                        : NULL;
     if (*problem) return NULL;

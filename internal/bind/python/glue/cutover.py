@@ -22,7 +22,9 @@ class Plan(NamedTuple):
     raises: dict[type[GoError], type[Exception]]
 
     def describe(self, error: Exception) -> tuple[str, bytes]:
-        return type(error).__name__, str(error).encode("utf-8", "surrogateescape")
+        """Return the class and the message from which `reraise` would make it. A KeyError's str adds quotes to that."""
+        message = error.args[0] if len(error.args) == 1 and isinstance(error.args[0], str) else str(error)
+        return type(error).__name__, message.encode("utf-8", "surrogateescape")
 
     def reshape(self, value: Any) -> Any:
         kind = type(value)

@@ -1,4 +1,5 @@
-/* Answers lines of "KEY A B". */
+/* Answers lines of "KEY A B". With the key "errno", it also says if the call has changed that. */
+#include <errno.h>
 #include <stdio.h>
 
 #include "fixture.h"
@@ -17,8 +18,9 @@ int main(int count, char **arguments) {
     char key[64];
     for (long a, b; scanf("%63s %ld %ld", key, &a, &b) == 3; fflush(stdout)) {
         int64_t result;
-        ran = 0;
+        ran = errno = 0;
         int status = fixture_remainder_cutover(&sums, graft_str(key + (*key == '-')), legacy, a, b, &result);
+        if (errno && !strcmp(key, "errno")) printf("%s: ", strerror(errno));
         if (status == GRAFT_OK) printf("%ld %d\n", (long)result, ran);
         else printf("%s %d\n", status == GRAFT_ERROR ? "zero" : status == GRAFT_PANIC ? "panic" : fixture_error_message(), ran);
     }

@@ -77,6 +77,13 @@ def shapes():
     assert own(lambda b: Account(**doubled(b)))(bill) == Account("é", [2, 4])
     cached = functools.cache(lambda a, b: a % b)
     assert fixture.cutover("sums", go=fixture.remainder, effect="none")(cached)(b=3, a=7) == 1
+    missing = fixture.cutover("sums", go=fixture.remainder, effect="none", raises=KeyError)
+    try:
+        missing(lambda a, b: {}["division by zero"])(1, 0)
+    except KeyError as e:
+        assert e.args == ("division by zero",)
+    else:
+        raise AssertionError("no KeyError")
     if os.environ.get("GRAFT_CUTOVER"):
         differs(doubled, bill, "expected Bill, not dict; see `shape`")
         differs(lambda b: {"who": "é"}, bill, "it has no 'cents'", shape=dict)
