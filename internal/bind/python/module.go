@@ -93,7 +93,7 @@ func (m *module) shape(t *model.Type) string {
 	case model.Pointer:
 		return m.Out(t.Item) + " | None"
 	case model.Iterator:
-		return "_go.Sequence[" + m.results(t.Func, m.Out) + "]"
+		return "_go.GoIterator[" + m.results(t.Func, m.Out) + "]"
 	case model.Callback:
 		params, results := "...", m.builtin("object")
 		if !t.Func.Variadic {

@@ -136,7 +136,7 @@ func (c *Call) putAsJSON(v any) {
 		err = decoder.Decode(&plain)
 	}
 	if err != nil {
-		refuse(statusBinding, "a %T cannot cross as `any`: %v", v, err)
+		refuse(statusBroken, "a %T cannot cross as `any`: %v", v, err)
 	}
 	c.PutAny(plain)
 }

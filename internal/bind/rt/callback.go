@@ -56,13 +56,13 @@ func (t *Talk) takeTurn(e event) error {
 func (t *Talk) Ask(parameter uint32, write, read func(*Call)) error {
 	request := t.newCall()
 	request.guard(func(c *Call) {
-		c.status = statusCallback
+		c.status = statusCalling
 		c.PutUint(t.id)
 		c.put32(parameter)
 		write(c)
 	})
 	e := event{reply: request, read: read, answered: make(chan error, 1)}
-	if request.status != statusCallback { // the arguments cannot cross, and the host is told so in place of a result
+	if request.status != statusCalling { // the arguments cannot cross, and the host is told so in place of a result
 		t.offer(event{reply: request})
 		return errors.New("a callback's arguments cannot cross to the host")
 	}
@@ -87,7 +87,7 @@ func Unwind(err error) {
 	switch {
 	case err == nil:
 	case guarded():
-		panic(refusal{statusBinding, err.Error()})
+		panic(refusal{statusBroken, err.Error()})
 	case errors.Is(err, errLate):
 		warnLate.Do(func() { fmt.Fprintf(os.Stderr, "graft: %v, and was not run\n", err) })
 	}

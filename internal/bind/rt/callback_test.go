@@ -38,8 +38,8 @@ func TestBusyCallbackRefusesOnlyOtherCalls(t *testing.T) {
 			t.Fatalf("the inner call got %v", inner)
 		}
 	}
-	for c.status != statusOK {
-		if c.status == statusCallback {
+	for c.status != statusDone {
+		if c.status == statusCalling {
 			c, _ = exchanged(library, o, opReturn, message{data: append(id, answerPlain)})
 		} else {
 			c, _ = exchanged(library, o, opWait, message{data: id})

@@ -131,7 +131,7 @@ func (ch *channel) answer(c *Call) {
 	}
 	if err != nil {
 		c.discard()
-		c.fail(statusBinding, fmt.Sprint("the sidecar's shared memory: ", err))
+		c.fail(statusBroken, fmt.Sprint("the sidecar's shared memory: ", err))
 		c.put32(0)
 		_ = ch.send(c.out) // this much always fits
 	}

@@ -61,7 +61,7 @@ func Array[E any](c *Call, to []E, get func(*Call) E) {
 func PutSlice[E any](c *Call, s []E, put func(*Call, E)) {
 	c.Enter()
 	if len(s) > maxMessage {
-		refuse(statusBinding, "a slice from Go is larger than the limit of 1 GiB")
+		refuse(statusBroken, "a slice from Go is larger than the limit of 1 GiB")
 	}
 	c.put32(uint32(len(s)))
 	for i := range s {

@@ -9,7 +9,7 @@ import (
 // Fail makes the reply an error, with each of the library's sentinels and types that it matches.
 func (c *Call) Fail(err error) {
 	c.discard()
-	c.fail(statusError, err.Error())
+	c.fail(statusFailed, err.Error())
 	c.PutString(fmt.Sprintf("%T", err))
 	for i, match := range c.library.Errors {
 		start := len(c.out.data)

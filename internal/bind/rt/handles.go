@@ -41,10 +41,10 @@ func (o *owner) add(value any, internal bool) uint64 {
 	defer o.mu.Unlock()
 	switch {
 	case o.entries == nil:
-		refuse(statusBinding, "the host has gone")
+		refuse(statusBroken, "the host has gone")
 	case internal:
 	case o.live.Load() >= maxHandles:
-		refuse(statusBinding, "this process holds %d handles, which is the limit", maxHandles)
+		refuse(statusBroken, "this process holds %d handles, which is the limit", maxHandles)
 	default:
 		o.live.Add(1)
 	}
@@ -57,7 +57,7 @@ func (o *owner) get(id uint64) any {
 	e := o.entries[id]
 	o.mu.Unlock()
 	if e == nil {
-		refuse(statusBinding, "this handle is no longer valid: it was freed, or made before a fork, or its sidecar has ended")
+		refuse(statusBroken, "this handle is no longer valid: it was freed, or made before a fork, or its sidecar has ended")
 	}
 	return e.value
 }
@@ -118,7 +118,7 @@ func Handle[T any](c *Call) (v T) {
 	held := c.owner.get(id)
 	v, ok := held.(T)
 	if !ok {
-		refuse(statusArgument, "expected %v, not %T", reflect.TypeFor[T](), held)
+		refuse(statusRefused, "expected %v, not %T", reflect.TypeFor[T](), held)
 	}
 	return v
 }
@@ -129,7 +129,7 @@ func Object[T any](c *Call) (v T) {
 		return *p
 	}
 	if c.depth == 0 {
-		refuse(statusArgument, "expected %v, not null", reflect.TypeFor[T]())
+		refuse(statusRefused, "expected %v, not null", reflect.TypeFor[T]())
 	}
 	return v
 }

@@ -136,22 +136,22 @@ func (r *record) showGo(f Signature) error {
 	switch {
 	case r.reply == nil:
 		return nil
-	case !r.compared && r.status <= statusError:
-		if r.status == statusError {
+	case !r.compared && r.status <= statusFailed:
+		if r.status == statusFailed {
 			r.Go.Exception = new(Exception)
 		}
 		return nil
 	}
 	return r.library.try(*r.reply, func(c *Call) {
 		switch r.status {
-		case statusOK:
+		case statusDone:
 			r.Go.Result = shower{c, maxResultBytes}.results(f, r.Form.View, true)
-		case statusError:
+		case statusFailed:
 			if r.Go.Exception = new(Exception); !r.Form.Textless {
 				r.Go.Exception.Message = c.Text()
 				r.Go.Exception.Type = c.raisedAs(r.Form.Raises)
 			}
-		case statusPanic:
+		case statusPanicked:
 			r.Go.Failed = "panic: " + c.Text()
 		default:
 			r.Go.Failed = c.Text()

@@ -46,15 +46,15 @@ const (
 	opWatch
 )
 
-// Statuses of an exchange.
+// Statuses of an exchange, and what their replies hold.
 const (
-	statusOK       = iota
-	statusError    // text, Go type, matches
-	statusPanic    // text, stack
-	statusArgument // text, index of the argument
-	statusBinding  // text
+	statusDone     = iota
+	statusFailed   // text, Go type, matches
+	statusPanicked // text, stack
+	statusRefused  // text, index of the argument
+	statusBroken   // text
 	statusWaiting  // talk
-	statusCallback // talk, index of the parameter, arguments
+	statusCalling  // talk, index of the parameter, arguments
 )
 
 // Call is one exchange. Its request is the host's memory, and is gone when the exchange ends.
@@ -148,7 +148,7 @@ const maxPanicText = 1 << 20
 
 func (c *Call) panicked(value any, stack []byte) {
 	text := fmt.Sprint(value)
-	c.fail(statusPanic, text[:min(len(text), maxPanicText)])
+	c.fail(statusPanicked, text[:min(len(text), maxPanicText)])
 	c.PutString(string(stack))
 }
 
@@ -168,7 +168,7 @@ func (c *Call) discard() {
 func (c *Call) reset() {
 	clear(c.out.blobs)
 	c.out.data, c.out.blobs, c.made = c.out.data[:0], c.out.blobs[:0], c.made[:0]
-	c.status, c.depth, c.carried, c.inline, c.textCount = statusOK, 0, 0, false, 0
+	c.status, c.depth, c.carried, c.inline, c.textCount = statusDone, 0, 0, false, 0
 }
 
 var calls = sync.Pool{New: func() any { return new(Call) }}

@@ -99,7 +99,7 @@ func (t *Talk) wait(c *Call) {
 		}
 		t.outlived.Store(len(c.made) > 0 && t.refused == nil)
 		if t.owner.release(t.id); t.refused != nil {
-			refuse(statusBinding, "a callback's result: %v", t.refused)
+			refuse(statusBroken, "a callback's result: %v", t.refused)
 		}
 	}
 }

@@ -38,7 +38,7 @@ func (c *Call) putShown(index int, v compare.Value) {
 		err = c.putShownScalar(t, text)
 	}
 	if err != nil {
-		refuse(statusArgument, "%s was redacted or too long to keep, or has another type now", v.Key())
+		refuse(statusRefused, "%s was redacted or too long to keep, or has another type now", v.Key())
 	}
 }
 
@@ -87,12 +87,12 @@ func (c *Call) putShownContainer(t Type, v compare.Value) {
 	case v.Type() == compare.Null:
 		c.put32(lengthNil)
 	case v.Type() != compare.Array && v.Type() != compare.Object:
-		refuse(statusArgument, "%s was redacted, or has another type now", v.Key())
+		refuse(statusRefused, "%s was redacted, or has another type now", v.Key())
 	default:
 		c.put32(uint32(len(children)))
 		for _, child := range children {
 			if t.Kind == "MAP" && c.putShownScalar(c.library.typeAt(t.Key), string(child.Key())) != nil {
-				refuse(statusArgument, "a key of %s was redacted", v.Key())
+				refuse(statusRefused, "a key of %s was redacted", v.Key())
 			}
 			c.putShown(t.Item, child)
 		}
@@ -104,7 +104,7 @@ func (c *Call) putShownFields(fields []Field, v compare.Value) {
 	for _, f := range fields {
 		at := slices.IndexFunc(children, func(child compare.Value) bool { return string(child.Key()) == f.Name })
 		if at < 0 {
-			refuse(statusArgument, "the sample has no %s", f.Name)
+			refuse(statusRefused, "the sample has no %s", f.Name)
 		}
 		if f.Changeable {
 			c.PutBool(false)

@@ -58,7 +58,7 @@ func (l *Library) newWatcher(file int, folder string) (*watcher, error) {
 func watchHere(c *Call) {
 	w, err := c.library.newWatcher(int(c.Uint()), c.Text())
 	if err != nil {
-		refuse(statusBinding, "%v", err)
+		refuse(statusBroken, "%v", err)
 	}
 	go w.watch(func() bool { return false })
 }

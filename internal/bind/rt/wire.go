@@ -27,7 +27,7 @@ const (
 )
 
 // malformed is a plain panic, so that what calls it can be inlined.
-func malformed() { panic(refusal{statusBinding, "the host sent a malformed message"}) }
+func malformed() { panic(refusal{statusBroken, "the host sent a malformed message"}) }
 
 func (c *Call) take(n uint32) []byte {
 	if uint64(n) > uint64(len(c.in.data)) {
@@ -50,11 +50,11 @@ func (c *Call) End() {
 
 func (c *Call) checkSize() {
 	if len(c.out.data)+c.carried > maxMessage {
-		panic(refusal{statusBinding, "a value from Go is larger than the limit of 1 GiB"})
+		panic(refusal{statusBroken, "a value from Go is larger than the limit of 1 GiB"})
 	}
 }
 
-var tooDeep = refusal{statusBinding, fmt.Sprintf("a value is nested more than %d deep, or contains itself", maxDepth)}
+var tooDeep = refusal{statusBroken, fmt.Sprintf("a value is nested more than %d deep, or contains itself", maxDepth)}
 
 // Enter begins a value that holds others.
 func (c *Call) Enter() {

@@ -106,7 +106,7 @@ func TestValuesSurviveAndCutOnesAreRefused(t *testing.T) {
 			{append(bytes.Clone(request.data), 0), request.blobs},
 			{request.data, append(request.blobs, nil)},
 		} {
-			if c, _ := exchanged(echoes, newOwner(), 1, wrong); c.status != statusBinding {
+			if c, _ := exchanged(echoes, newOwner(), 1, wrong); c.status != statusBroken {
 				t.Fatalf("a damaged message has the status %d", c.status)
 			}
 		}
@@ -123,7 +123,7 @@ func TestNestedCountsCannotClaimMemory(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	c, reply := exchanged(echoes, newOwner(), 0, message{data: request})
 	runtime.ReadMemStats(&after)
-	if used := after.TotalAlloc - before.TotalAlloc; c.status != statusBinding || !bytes.Contains(reply.data, []byte("nested more than")) || used > 128*size {
+	if used := after.TotalAlloc - before.TotalAlloc; c.status != statusBroken || !bytes.Contains(reply.data, []byte("nested more than")) || used > 128*size {
 		t.Errorf("status %d after %d bytes: %q", c.status, used, reply.data)
 	}
 }
@@ -141,10 +141,10 @@ func FuzzExchange(f *testing.F) {
 			request.blobs = append(request.blobs, blob)
 		}
 		c, reply := exchanged(echoes, newOwner(), op, request)
-		if c.status != statusOK && c.status != statusBinding {
+		if c.status != statusDone && c.status != statusBroken {
 			t.Fatalf("status %d: %s", c.status, reply.data)
 		}
-		if c.status == statusOK && op < 2 {
+		if c.status == statusDone && op < 2 {
 			if _, again := exchanged(echoes, newOwner(), op, reply); !reflect.DeepEqual(again, reply) {
 				t.Fatalf("%x came back as %x", reply, again)
 			}

@@ -70,7 +70,7 @@ int graft_c_cutover(graft_cutover *over, graft_string key, const graft_c_legacy 
     }
     if (GRAFT_RARELY(!cut || cut->function != f)) return graft_c_fail(GRAFT_BAD_ARGUMENT, NULL, "%s_cutover: %s", f->name, problem);
     enum graft_stage stage = graft_stage_of(cut);
-    if (stage == GRAFT_LEGACY) return legacy->invoke(legacy->function, context, arguments, results);
+    if (stage == GRAFT_AT_LEGACY) return legacy->invoke(legacy->function, context, arguments, results);
     cutting k;
     k.legacy = legacy;
     k.context = context;

@@ -2,7 +2,7 @@
  *
  * A glue leads a call through these steps, and calls graft_trial_end however it ends:
  *
- *  1. graft_stage_of. At GRAFT_LEGACY it calls legacy, and no more.
+ *  1. graft_stage_of. At GRAFT_AT_LEGACY it calls legacy, and no more.
  *  2. graft_trial_begin. If the trial wants the arguments, it goes on as for any call of Go's, with three hooks:
  *     graft_trial_unfit, graft_trial_sends and graft_trial_answered. Each may leave the call to legacy.
  *  3. Otherwise, or then, graft_trial_before_legacy, legacy, graft_trial_after_legacy, what it returned or raised, and
@@ -16,7 +16,7 @@
 
 #pragma GCC visibility push(hidden)
 
-enum graft_stage { GRAFT_LEGACY, GRAFT_SHADOW, GRAFT_SHARE, GRAFT_ALL_GO, GRAFT_CHECKING = 254, GRAFT_UNPUBLISHED };
+enum graft_stage { GRAFT_AT_LEGACY, GRAFT_AT_SHADOW, GRAFT_AT_SHARE, GRAFT_AT_DONE, GRAFT_CHECKING = 254, GRAFT_UNPUBLISHED };
 
 /* How much of Go's results a caller sees. */
 enum graft_view { GRAFT_VIEW_ALL, GRAFT_VIEW_FIRST, GRAFT_VIEW_COUNT, GRAFT_VIEW_NONE };
@@ -68,15 +68,15 @@ struct graft_trial {
     graft_call record;
 };
 
-/* At GRAFT_ALL_GO nothing is drawn, timed or recorded, and the trial need not be ended. */
-static inline void graft_trial_all_go(graft_trial *t, graft_cut *cut) {
+/* At GRAFT_AT_DONE nothing is drawn, timed or recorded, and the trial need not be ended. */
+static inline void graft_trial_at_done(graft_trial *t, graft_cut *cut) {
     t->cut = cut;
-    t->stage = GRAFT_ALL_GO;
+    t->stage = GRAFT_AT_DONE;
     t->go_answers = true;
     t->compared = t->record.holding = false;
 }
 
-/* stage is not GRAFT_LEGACY. The key is not read at GRAFT_ALL_GO. */
+/* stage is not GRAFT_AT_LEGACY. The key is not read at GRAFT_AT_DONE. */
 void graft_trial_begin(graft_trial *t, graft_cut *cut, enum graft_stage stage, const char *key, size_t length, enum graft_view view);
 /* The arguments do not fit Go's types. Returns whether legacy is to answer. */
 bool graft_trial_unfit(graft_trial *t, const char *format, ...) GRAFT_PRINTF(2);

@@ -14,7 +14,7 @@
 
 enum { LOOK_NS = 500000000 };
 
-static const graft_published always_legacy = {.state = GRAFT_LEGACY}, unpublished = {.state = GRAFT_UNPUBLISHED},
+static const graft_published always_legacy = {.state = GRAFT_AT_LEGACY}, unpublished = {.state = GRAFT_UNPUBLISHED},
                              checking = {.state = GRAFT_CHECKING};
 static graft_cut *cuts;
 
@@ -53,11 +53,11 @@ enum graft_stage graft_look_for_stage(graft_cut *cut) {
     struct timespec coarse;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
     int64_t now = coarse.tv_sec * (int64_t)1000000000 + coarse.tv_nsec, last = cut->looked;
-    if ((last && now - last < LOOK_NS) || !atomic_compare_exchange_strong(&cut->looked, &last, now)) return GRAFT_LEGACY;
+    if ((last && now - last < LOOK_NS) || !atomic_compare_exchange_strong(&cut->looked, &last, now)) return GRAFT_AT_LEGACY;
     int saved = errno;
     map_stage(cut);
     errno = saved;
-    return is_mapped(cut) ? (uint8_t)cut->published->state : GRAFT_LEGACY;
+    return is_mapped(cut) ? (uint8_t)cut->published->state : GRAFT_AT_LEGACY;
 }
 
 /* The path is made absolute, since hosts change their folder. */
@@ -111,7 +111,7 @@ graft_cut *graft_cut_open(const char *migration, const graft_function *f, bool w
     if (checks || !cut->folder) return cut;
     /* Now, so that workers share a watcher and no caller waits for it to start. */
     enum graft_stage stage = graft_stage_of(cut);
-    if ((stage == GRAFT_SHADOW || stage == GRAFT_SHARE) && !graft_shadows_here()) graft_ring_entry(cut, graft_now());
+    if ((stage == GRAFT_AT_SHADOW || stage == GRAFT_AT_SHARE) && !graft_shadows_here()) graft_ring_entry(cut, graft_now());
     else graft_share_ring();
     return cut;
 }

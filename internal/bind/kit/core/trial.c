@@ -48,13 +48,13 @@ static bool drawn(int64_t now, uint32_t millionths) {
 
 void graft_trial_begin(graft_trial *t, graft_cut *cut, enum graft_stage stage, const char *key, size_t length, enum graft_view view) {
     const graft_published *p = cut->published;
-    graft_trial_all_go(t, cut);
-    if (stage == GRAFT_ALL_GO) return;
+    graft_trial_at_done(t, cut);
+    if (stage == GRAFT_AT_DONE) return;
     t->stage = stage;
     t->view = view;
     t->fell_back = false;
     uint64_t state = p->state;
-    uint32_t share = (uint8_t)state == GRAFT_SHARE ? (uint16_t)(state >> 16) : 0;
+    uint32_t share = (uint8_t)state == GRAFT_AT_SHARE ? (uint16_t)(state >> 16) : 0;
     t->began = graft_now();
     t->go_answers = share >= BUCKETS || (share && length && bucket(key, length, cut->name) < share);
     t->compared = stage == GRAFT_CHECKING || (!cut->writes && drawn(t->began, t->go_answers ? p->go_sample : p->sample));
@@ -81,7 +81,7 @@ static void put_text(graft_trial *t, const char *text) { graft_put_copy(&t->reco
 bool graft_trial_unfit(graft_trial *t, const char *format, ...) {
     char text[512];
     va_list arguments;
-    if (t->stage == GRAFT_ALL_GO) return false;
+    if (t->stage == GRAFT_AT_DONE) return false;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
@@ -102,7 +102,7 @@ bool graft_trial_sends(graft_trial *t, const graft_call *c) {
 
 bool graft_trial_answered(graft_trial *t, const graft_call *c) {
     static const graft_message nothing = {"", 0, NULL, 0};
-    if (t->stage == GRAFT_ALL_GO) return true;
+    if (t->stage == GRAFT_AT_DONE) return true;
     bool failed = c->frame.status > GRAFT_FAILED;
     head_of(t)->go_took = graft_now() - t->began;
     put_message(t, GO_REPLY, t->compared || failed ? &c->frame.reply : &nothing);

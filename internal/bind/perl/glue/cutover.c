@@ -207,7 +207,7 @@ static void __attribute__((noinline)) move(pTHX_ graft_cut *cut, enum graft_stag
     k.context = GIMME_V;
     k.in_legacy = false;
     k.trial.sample = sample;
-    graft_span key = stage == GRAFT_ALL_GO ? (graft_span){"", 0} : key_of(aTHX_ &k);
+    graft_span key = stage == GRAFT_AT_DONE ? (graft_span){"", 0} : key_of(aTHX_ &k);
     graft_trial_begin(&k.trial, cut, stage, key.data, key.length, view_of(&k));
     ENTER;
     SAVEDESTRUCTOR_X(finish, &k);
@@ -221,7 +221,7 @@ static void __attribute__((noinline)) move(pTHX_ graft_cut *cut, enum graft_stag
 static void __attribute__((noinline)) leave_to_go(pTHX_ graft_cut *cut, SV **settings, I32 ax, I32 items) {
     cutting k;
     k.raises = settings[RAISES];
-    graft_trial_all_go(&k.trial, cut);
+    graft_trial_at_done(&k.trial, cut);
     call_function(aTHX_ cut->function, ax, items, &k);
 }
 
@@ -231,11 +231,11 @@ XS_INTERNAL(cut_over) {
     while (magic->mg_virtual != &settings_magic) magic = magic->mg_moremagic;
     SV **settings = AvARRAY((AV *)magic->mg_obj);
     enum graft_stage stage = graft_stage_of(cut);
-    if (stage == GRAFT_LEGACY) { /* the mark and the arguments are already as it needs them */
+    if (stage == GRAFT_AT_LEGACY) { /* the mark and the arguments are already as it needs them */
         call_sv(settings[LEGACY], GIMME_V);
         return;
     }
-    bool direct = stage == GRAFT_ALL_GO && !SvOK(settings[ARGUMENTS]) && !SvOK(settings[SHAPE]);
+    bool direct = stage == GRAFT_AT_DONE && !SvOK(settings[ARGUMENTS]) && !SvOK(settings[SHAPE]);
     if (direct && cut->function->numeric && try_numbers(aTHX_ cut->function, settings[RAISES])) return;
     dXSARGS;
     if (direct) leave_to_go(aTHX_ cut, settings, ax, items);

@@ -55,7 +55,7 @@ class Cancel(Protocol):
     def is_set(self) -> bool: ...
 
 
-class Sequence(Iterator[T_co], Protocol):
+class GoIterator(Iterator[T_co], Protocol):
     """An iterator over a Go sequence."""
 
     def close(self) -> None:

@@ -154,7 +154,7 @@ static bool put_arguments(calling *g, PyObject *timeout, graft_trial *trial) {
         if (p->changeable) graft_put8(&g->call, is_mutable(p->type, g->arguments[i]));
         if (put_value(g, p->type, g->arguments[i])) continue;
         char text[200];
-        if (trial && trial->stage != GRAFT_ALL_GO && PyErr_Occurred() && swallow(text, sizeof text)) graft_problem(&g->call, "%s", text);
+        if (trial && trial->stage != GRAFT_AT_DONE && PyErr_Occurred() && swallow(text, sizeof text)) graft_problem(&g->call, "%s", text);
         if (PyErr_Occurred() || !trial || !graft_trial_unfit(trial, "argument %s%s: %s", p->name, g->call.place, g->call.problem))
             complain(g, "argument", p->name);
         return false;

@@ -133,7 +133,7 @@ static PyObject *ask_go(cutting *k) {
         for (Py_ssize_t i = 0; i < PyTuple_Size(given); i++) items[i] = PyTuple_GetItem(given, i);
         result = call_go_with(k, items, PyTuple_Size(given));
         Py_DECREF(given);
-    } else if (k->trial.stage != GRAFT_ALL_GO && swallow(text, sizeof text)) {
+    } else if (k->trial.stage != GRAFT_AT_DONE && swallow(text, sizeof text)) {
         graft_trial_unfit(&k->trial, "`arguments` raised %s", text);
     }
     return result;
@@ -178,10 +178,10 @@ static PyObject *move(PyObject *self, PyObject *const *given, Py_ssize_t count, 
     k.keywords = keywords;
     k.trial.sample = sample;
     enum graft_stage stage = graft_stage_of(k.over->cut);
-    if (stage == GRAFT_LEGACY) return call_as_given(&k, k.over->legacy);
-    if (stage == GRAFT_ALL_GO) {
+    if (stage == GRAFT_AT_LEGACY) return call_as_given(&k, k.over->legacy);
+    if (stage == GRAFT_AT_DONE) {
         bool plain = k.over->cut->function->numeric && !keywords && k.over->arguments == Py_None;
-        graft_trial_all_go(&k.trial, k.over->cut);
+        graft_trial_at_done(&k.trial, k.over->cut);
         return reshape(k.over, plain ? call_with_numbers(k.over->go, given, count, NULL) : ask_go(&k));
     }
     PyObject *result = NULL;
@@ -193,7 +193,7 @@ static PyObject *move(PyObject *self, PyObject *const *given, Py_ssize_t count, 
     return result;
 }
 
-static int is_on_legacy(PyObject *self) { return graft_stage_of(((cutover *)self)->cut) == GRAFT_LEGACY; }
+static int is_on_legacy(PyObject *self) { return graft_stage_of(((cutover *)self)->cut) == GRAFT_AT_LEGACY; }
 
 static int visit_plan(PyObject *self, visitproc visit, void *arg) {
     Py_VISIT(Py_TYPE(self));
