@@ -4,10 +4,12 @@ package bind
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -31,6 +33,7 @@ func TestMain(m *testing.M) {
 	for _, name := range []string{"GRAFT_MODE", "GRAFT_SIDECAR"} {
 		_ = os.Unsetenv(name)
 	}
+	_ = flag.Set("test.parallel", fmt.Sprint(runtime.GOMAXPROCS(0)+1)) // some tests wait for a timeout
 	m.Run()
 }
 

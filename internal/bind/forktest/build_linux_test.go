@@ -3,9 +3,11 @@ package forktest
 import (
 	"context"
 	"debug/elf"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"testing"
 
@@ -17,6 +19,7 @@ import (
 var work string
 
 func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", fmt.Sprint(runtime.GOMAXPROCS(0)+1)) // the servers mostly wait between forks
 	var err error
 	if work, err = os.MkdirTemp("", "forktest"); err == nil {
 		err = build()
@@ -37,6 +40,8 @@ func build() error {
 	steps := []func() error{
 		func() error { return os.Chmod(work, 0o755) },
 		func() error { return bindProbe("probe", "probe", bind.Languages()...) },
+		// Optimising is much of a build's time, so only the first binding has it.
+		func() error { return os.Setenv("CFLAGS", "-O0") },
 		func() error { return bindProbe("twin", "twin", bind.Languages()...) },
 		func() error {
 			return compile("probe", "-DTWIN", "-I"+in("twin/c/include"), "-L"+in("twin/c/lib"), "-Wl,-rpath,"+in("twin/c/lib"), "-ltwin")
@@ -44,7 +49,7 @@ func build() error {
 		func() error { return cc("-shared", "-fPIC", "-o", in("late.so"), "testdata/hosts/late.c") },
 		// The compiler's settings come from the environment, so these cannot be built beside others.
 		func() error {
-			return with("CFLAGS", "-fsanitize=address -g", func() error {
+			return with("CFLAGS", "-O0 -fsanitize=address -g", func() error {
 				if err := bindProbe("sanitized", "probe", "c"); err != nil {
 					return err
 				}
