@@ -253,6 +253,12 @@ static bool blessed_alike(pTHX_ calling *g, SV *value) {
     return graft_problem(&g->call, "expected %s, not %s; see `shape`", wanted ? wanted : "plain data", class ? class : "plain data");
 }
 
+static bool no_handle(pTHX_ calling *g, const graft_type *t, SV *value) {
+    if (t->item && sv_isobject(value) && sv_derived_from(value, t->item->name))
+        return graft_problem(&g->call, "this %s has no object of Go's behind it, as after Storable or a clone", t->item->name);
+    return expected(aTHX_ g, t->item ? t->item->name : "an iterator", value);
+}
+
 static bool put_fetched(pTHX_ calling *g, const graft_type *t, SV *value) {
     graft_call *c = &g->call;
     const cell *handle;
@@ -291,7 +297,7 @@ static bool put_fetched(pTHX_ calling *g, const graft_type *t, SV *value) {
         graft_put8(c, tag);
         return put_fetched(aTHX_ g, &graft_any_types[tag], value);
     default: /* Go checks its type */
-        if (!(handle = cell_of(aTHX_ value))) return expected(aTHX_ g, t->item ? t->item->name : "an iterator", value);
+        if (!(handle = cell_of(aTHX_ value))) return no_handle(aTHX_ g, t, value);
         graft_put64(c, handle->id);
         return true;
     }

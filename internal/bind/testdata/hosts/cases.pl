@@ -6,6 +6,7 @@ use threads;
 use Carp qw(confess);
 use Math::BigInt;
 use POSIX ();
+use Storable ();
 use Time::Piece;
 
 use Awkward;
@@ -169,7 +170,8 @@ my @cases = (
         same [ Fixture::Counter->new->add(1), no_counter() ], [ 1, undef ];
         same [ map { $_->add(0) } @{ counters(3) } ], [ 0, 1, 2 ];
         throws { name_of( from(1) ) } 'argument n: expected fixture.Namer, not fixture.Option';
-        throws { ( bless \my $forged, 'Fixture::Counter' )->add(1) } 'argument self: expected Fixture::Counter';
+        throws { Fixture::Counter::add( {}, 1 ) } 'argument self: expected Fixture::Counter';
+        throws { Storable::dclone($counter)->add(1) } 'argument self: this Fixture::Counter has no object';
     },
     errors => sub {
         same fail('none'), 1;
