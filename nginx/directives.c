@@ -1,3 +1,4 @@
+/* The directives, as the master reads them. */
 #include "module.h"
 
 /* nginx ends each argument with a NUL. */

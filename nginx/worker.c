@@ -1,3 +1,4 @@
+/* A worker's start and end, and the variables of its requests. */
 #include "module.h"
 
 #include <sys/prctl.h>

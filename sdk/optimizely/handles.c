@@ -1,3 +1,4 @@
+/* The table of clients, and the functions that add to it and take from it. */
 #define _GNU_SOURCE
 #include "handles.h"
 
