@@ -11,8 +11,8 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -114,11 +114,14 @@ func hostCommand(t *testing.T, at func(string) string, language string) string {
 	case "python":
 		return "PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=" + at("fixture/python") + " exec python3 testdata/hosts/cutover.py"
 	}
-	program := filepath.Join(t.TempDir(), "host")
-	run(t, fmt.Sprintf("gcc %s %s testdata/hosts/cutover.c $(pkg-config --cflags --libs fixture) -o %s", strict, sanitize, program),
-		"PKG_CONFIG_PATH="+at("sanitized/c/lib/pkgconfig"))
-	return "exec " + program
+	compileHost.Do(func() {
+		run(t, fmt.Sprintf("gcc %s %s testdata/hosts/cutover.c $(pkg-config --cflags --libs fixture) -o %s", strict, sanitize, at("cutover")),
+			"PKG_CONFIG_PATH="+at("sanitized/c/lib/pkgconfig"))
+	})
+	return "exec " + at("cutover")
 }
+
+var compileHost sync.Once
 
 // caller is a running host.
 type caller struct {

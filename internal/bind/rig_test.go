@@ -46,7 +46,7 @@ var bindings = sync.OnceValue(func() error {
 	}{
 		{"fixture", "./testdata/fixture/...", "", Languages()},
 		{"awkward", "./testdata/awkward", "-O0", Languages()},
-		{"sanitized", "./testdata/fixture/...", "-O1 -g " + sanitize, []string{"c"}},
+		{"sanitized", "./testdata/fixture/...", "-O1 -g1 " + sanitize, []string{"c"}},
 	} {
 		_ = os.Setenv("CFLAGS", strict+" "+b.flags)
 		o := Options{Packages: []string{b.pattern}, Languages: b.languages, Output: filepath.Join(scratch, b.folder), Version: "1.2.3"}
