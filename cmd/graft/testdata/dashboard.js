@@ -1,7 +1,7 @@
 // Runs in the dashboard's page, and returns what is wrong with its modules.
 async () => {
-  const [{ align, layOut, text }, { percent }, { patch }, { samples }] = await Promise.all(
-    ["diff", "format", "dom", "samples"].map((name) => import(new URL(`${name}.js`, location))));
+  const [{ align, layOut, text }, { percent }, { patch }, { samples }, { list }, { migration }, { state }] = await Promise.all(
+    ["diff", "format", "dom", "samples", "overview", "migration", "state"].map((name) => import(new URL(`${name}.js`, location))));
   const faults = [];
   const equal = (what, got, want) => JSON.stringify(got) === JSON.stringify(want) || faults.push(`${what}: ${JSON.stringify(got)}, want ${JSON.stringify(want)}`);
 
@@ -29,11 +29,19 @@ async () => {
     equal("wrongly marked", rows.filter(([a, b, differs]) => differs !== (a !== b)), []);
   }
 
-  const shown = (sample) => {
+  const drawn = (view) => {
     const box = document.createElement("div");
-    patch(box, samples({ samples: [sample], index: 0 }));
+    patch(box, view);
     return box;
   };
+
+  // Noise is not agreement, for a migration or for an endpoint.
+  const counts = { compared: 200, mismatched: 20, noise: 50 };
+  const noisy = { ...state.status.migrations[0], ...counts, endpoints: [{ method: "GET", path: "/", groups: [], ...counts }] };
+  equal("a migration's agreement", drawn(list([noisy])).querySelector(".row.muted > :last-child").textContent, "65% agree");
+  equal("an endpoint's agreement", drawn(migration(noisy, {})).querySelector(".endpoints td:nth-child(4)").textContent, "65%");
+
+  const shown = (sample) => drawn(samples({ samples: [sample], index: 0 }));
   for (const [sample, want] of [
     [{}, "Legacy"],
     [{ args: [41], legacy: { result: 1 }, go: { error: "<b>no</b>" } }, '"error": "<b>no</b>"'],

@@ -12,6 +12,9 @@ export function percent(rate) {
   return `${Number((100 * rate).toPrecision(rate < 0.1 ? 2 : 3))}%`;
 }
 
+// agreement is that of a migration or an endpoint. Noise is not agreement.
+export const agreement = ({ compared, mismatched, noise }) => percent((compared - mismatched - noise) / compared);
+
 export const milliseconds = (ms) => (ms >= 1000 ? `${brief(ms / 1000)} s` : `${Number(ms.toPrecision(2))} ms`);
 
 export function duration(seconds) {

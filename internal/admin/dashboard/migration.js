@@ -1,7 +1,7 @@
 // One migration: where it stands, and the evidence.
 import { charts } from "./charts.js";
 import { card, empty, h, table } from "./dom.js";
-import { age, duration, moment, number, percent, plural, rank, sum } from "./format.js";
+import { age, agreement, duration, moment, number, percent, plural, rank, sum } from "./format.js";
 import { askMove, askRollback } from "./moves.js";
 import { causes, samples } from "./samples.js";
 import { change, openChange, state } from "./state.js";
@@ -102,7 +102,7 @@ function endpoints(m, view) {
   };
   return rows.length > 0 && card("endpoints", "Endpoints", h("span.muted", `${number(m.endpoints.filter((e) => e.ready).length)} of ${number(m.endpoints.length)} ready`),
     table(["Endpoint", ">Requests", ">Compared", ">Agree", "Finding"], rows.map((e) => [
-      h("code", `${e.method} ${e.host ?? ""}${e.path}`.trim()), number(e.requests), number(e.compared), percent(1 - e.mismatched / e.compared), finding(e),
+      h("code", `${e.method} ${e.host ?? ""}${e.path}`.trim()), number(e.requests), number(e.compared), agreement(e), finding(e),
     ])),
     more);
 }

@@ -1,6 +1,6 @@
 // The whole move, and the list of migrations.
 import { card, h } from "./dom.js";
-import { number, percent, share, sum } from "./format.js";
+import { agreement, number, percent, share, sum } from "./format.js";
 import { verdict } from "./migration.js";
 import { state } from "./state.js";
 
@@ -36,7 +36,7 @@ export function list(all) {
     return h("li", h("a", { href: `#${new URLSearchParams({ migration: m.name })}`, "aria-current": m.name === state.view?.name && "true" },
       h("div.row", h("strong", m.name), h("span.badge", { class: tone }, text)),
       split(share(m.stage)),
-      h("div.row.muted", h("span", m.stage, m.flag && ", by flag", m.held && ", held"), h("span", m.compared > 0 && `${percent(1 - m.mismatched / m.compared)} agree`))));
+      h("div.row.muted", h("span", m.stage, m.flag && ", by flag", m.held && ", held"), h("span", m.compared > 0 && `${agreement(m)} agree`))));
   };
   return all.length > 0 && card("list", "Migrations", null, h("nav", h("ul", all.map(item))));
 }
