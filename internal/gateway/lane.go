@@ -220,12 +220,19 @@ func (e *extraCaller) complete(p *pair) (migration.Skip, error) {
 	return e.fetch(p, p.capture(e.side), e.outwait(p, p.moving.config.Timeout))
 }
 
-// late returns why it is too late for a call, if it is.
+// skipMoved is counted only in a period that has ended, so it is not among the reasons that a status shows.
+const skipMoved migration.Skip = "moved"
+
+// late returns why it is too late for a call, if it is. A move to a stage that compares, as a rollback is, ends none:
+// what waits may be the sample that explains it.
 func (e *extraCaller) late(p *pair) migration.Skip {
 	switch {
 	case e.comparing.stopped.Err() != nil:
 		return migration.SkipStopped
-	case !p.hasBoth && sock.Now()-p.queued > p.moving.config.Timeout:
+	case p.hasBoth && p.job == completing: // it needs no call
+	case !p.moving.Period().Stage.Compares():
+		return skipMoved
+	case sock.Now()-p.queued > p.moving.config.Timeout:
 		return migration.SkipQueueSlow
 	}
 	return ""

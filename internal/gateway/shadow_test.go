@@ -68,6 +68,40 @@ func TestLegacyGetsOneExtraCallAtATime(t *testing.T) {
 	equal(t, "compared", r.settle().Compared, 50)
 }
 
+func TestWaitingExtraCallsEndWhereOneSideRuns(t *testing.T) {
+	t.Parallel()
+	const requests = 5
+	for _, c := range []struct {
+		from, to string
+		calls    int64
+	}{{"100%", "done", 1}, {"100%", "legacy", 1}, {"shadow", "legacy", 1}, {"shadow", "done", 1}, {"shadow", "5%", requests}, {"100%", "rollback", requests}} {
+		other := hang(t, "other")
+		legacy, port := "{servers: "+other.url+", extra_calls: 1}", says(t, "ok")
+		if c.from == "shadow" {
+			legacy, port = port, legacy
+		}
+		r := start(t, moving+"{to: port, start: %s, timeout: 5m, noise_calls: 0}", legacy, port, "", c.from)
+		period, what := r.migration().Period(), c.from+" to "+c.to
+		for range requests {
+			r.get("/")
+		}
+		eventually(t, "the other side has a call", func() bool { return other.waiting.Load() > 0 })
+		if c.to == "rollback" {
+			must(t, migration.Rollback([]*migration.Migration{r.migration()}, ""))
+		} else {
+			r.move(c.to)
+		}
+		close(other.release)
+		var e migration.Evidence
+		eventually(t, "each call has its outcome", func() bool { e, _ = period.Evidence(); return e.Pending() == 0 })
+		equal(t, what+": extra calls", other.waiting.Load(), c.calls)
+		equal(t, what+": mismatched and dropped", [2]int64{e.Mismatched, e.Skipped["moved"]}, [2]int64{c.calls, requests - c.calls})
+		equal(t, what+": mismatches on record", r.migration().Groups()[0].Count, c.calls)
+		e = r.settle()
+		equal(t, what+": the new stage's counts", fmt.Sprint(e.Eligible, e.Compared, e.Skipped), "0 0 map[]")
+	}
+}
+
 func TestOverdueExtraCallKeepsItsSlotOnLegacy(t *testing.T) {
 	t.Parallel()
 	legacy := newOrigin(t)
