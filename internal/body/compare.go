@@ -78,6 +78,9 @@ type Comparer struct {
 func (c *Comparer) Compare(p *Pair, rules *compare.Rules, r *Redactor) ([]compare.Difference, error) {
 	c.secrets.begin(r, p)
 	defer c.secrets.end()
+	if p.Function.apart() {
+		return c.endings(p), nil
+	}
 	return c.compare(p, rules, &compare.Call{Counted: true})
 }
 

@@ -140,24 +140,6 @@ func oneLine(text []byte) string {
 	return strings.Join(strings.Fields(cut(string(text), maxShown)), " ")
 }
 
-// CompareCall is Compare for a function's call.
-func (c *Comparer) CompareCall(p *Pair, rules *compare.Rules, r *Redactor) ([]compare.Difference, error) {
-	if !p.Function.apart() {
-		return c.Compare(p, rules, r)
-	}
-	c.secrets.begin(r, p)
-	defer c.secrets.end()
-	return c.endings(p), nil
-}
-
-// SampleCall is Sample for a function's call.
-func (r *Redactor) SampleCall(p *Pair, diffs []compare.Difference) *Sample {
-	s := r.Sample(p, diffs)
-	s.Function, s.Target = p.Function, Text(p.Function.Name)
-	s.Headers, s.Legacy.Headers, s.Go.Headers = nil, nil, nil
-	return s
-}
-
 // Arguments returns those of a function's sample with what was supplied put back, and whether any is still redacted.
 func (s *Sample) Arguments(given Supplied) (arguments []byte, missing bool) {
 	p, _ := s.Pair(given)

@@ -127,7 +127,23 @@ func (r *Redactor) Sample(p *Pair, diffs []compare.Difference) *Sample {
 			Trailers: s.fields(capture.trailer.Header),
 		}
 	}
+	if p.Function != nil { // its headers only made the bodies JSON
+		sample.Function, sample.Target = p.Function, Text(p.Function.Name)
+		sample.Headers, sample.Legacy.Headers, sample.Go.Headers = nil, nil, nil
+	}
 	return sample
+}
+
+// Marshal returns the JSON to store. If brief, it calls DropBodies first.
+func (s *Sample) Marshal(brief bool) []byte {
+	if brief {
+		s.DropBodies()
+	}
+	text, err := json.Marshal(s)
+	if err != nil {
+		panic(err) // a Sample is made to be marshalled
+	}
+	return text
 }
 
 func (s *Sample) sides() [2]*Reply { return [2]*Reply{&s.Legacy, &s.Go} }

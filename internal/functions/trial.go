@@ -218,7 +218,7 @@ func (c *call) compare(comparer *body.Comparer, f *function) (err error) {
 		form, _ = json.Marshal(t.Form) // it has only text and truth
 	}
 	c.pair.SetCall(f.function, t.Arguments, form, answerOf(t.Legacy), answerOf(t.Go), redactor)
-	c.differences, err = comparer.CompareCall(&c.pair, c.moving.config.Compiled, redactor)
+	c.differences, err = comparer.Compare(&c.pair, c.moving.config.Compiled, redactor)
 	return err
 }
 
@@ -234,13 +234,5 @@ func (c *call) Redaction() string { return c.moving.config.Redaction }
 
 // Sample implements migration.Mismatch.
 func (c *call) Sample(brief bool) []byte {
-	sample := c.moving.redactor.SampleCall(&c.pair, c.differences)
-	if brief {
-		sample.DropBodies()
-	}
-	text, err := json.Marshal(sample)
-	if err != nil {
-		panic(err) // a Sample is made to be marshalled
-	}
-	return text
+	return c.moving.redactor.Sample(&c.pair, c.differences).Marshal(brief)
 }

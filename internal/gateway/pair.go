@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"encoding/json"
 	"hash/maphash"
 	"slices"
 	"time"
@@ -173,13 +172,5 @@ func (p *pair) Redaction() string { return p.moving.config.Redaction }
 
 // Sample implements migration.Mismatch.
 func (p *pair) Sample(brief bool) []byte {
-	sample := p.plan.Redactor.Sample(&p.Pair, p.differences)
-	if brief {
-		sample.DropBodies()
-	}
-	text, err := json.Marshal(sample)
-	if err != nil {
-		panic(err) // a Sample is made to be marshalled
-	}
-	return text
+	return p.plan.Redactor.Sample(&p.Pair, p.differences).Marshal(brief)
 }
