@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"graft/internal/body"
+	"graft/internal/message"
 )
 
 // ReadBack is how a route's writes are checked.
@@ -51,5 +52,5 @@ func (r *Route) Writes(method string) bool {
 	if r.Effect != EffectByMethod {
 		return r.Effect == EffectWrites
 	}
-	return method != "GET" && method != "HEAD" && method != "OPTIONS"
+	return !message.IsRead(method)
 }

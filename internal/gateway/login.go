@@ -59,7 +59,7 @@ func (x *exchange) beginLogin(g *gate) bool {
 		return false
 	}
 	// A browser asks for the form, or to be challenged, with no name. Those are no attempts.
-	reads := x.isMethod("GET") || req.IsHead() || x.isMethod("OPTIONS")
+	reads := message.IsRead(req.Method)
 	if names == nil && (basic || reads && len(content) == 0) {
 		return true
 	}

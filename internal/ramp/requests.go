@@ -100,7 +100,7 @@ func (r *Requests) ReadMix(file string, urls []URL, writes, plain bool) (notes [
 		req.Header = slices.DeleteFunc(req.Header, func(f load.Field) bool {
 			return load.Has(r.Header, f.Name) || plain && strings.EqualFold(f.Name, "Accept-Encoding") || credentials && strings.EqualFold(f.Name, "Authorization")
 		})
-		if len(req.Body) == 0 && !load.IsRead(req.Method) {
+		if len(req.Body) == 0 && !message.IsRead(req.Method) {
 			req.Body = r.Body
 		}
 	}

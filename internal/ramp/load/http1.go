@@ -35,7 +35,7 @@ func (c *http1Caller) received() int64 { return c.finder.size }
 
 func (c *http1Caller) call(req *Request) outcome {
 	deadline := sock.Now() + c.g.Timeout
-	read := IsRead(req.Method)
+	read := message.IsRead(req.Method)
 	if c.conn.Conn != nil && !c.conn.Quiet(!read) {
 		c.close()
 	}
@@ -120,7 +120,7 @@ func (c *http1Caller) encode(req *Request) (last bool) {
 			last = last || strings.EqualFold(f.Value, "close") && strings.EqualFold(f.Name, "Connection")
 		}
 	}
-	if len(req.Body) > 0 || !IsRead(req.Method) {
+	if len(req.Body) > 0 || !message.IsRead(req.Method) {
 		b = append(strconv.AppendInt(append(b, "Content-Length: "...), int64(len(req.Body)), 10), "\r\n"...)
 	}
 	c.head = append(b, "\r\n"...)

@@ -138,9 +138,6 @@ func (g *Generator) Settle(patience time.Duration) bool {
 	return g.answered != nil
 }
 
-// IsRead reports whether a method has no effect.
-func IsRead(method string) bool { return method == "GET" || method == "HEAD" || method == "OPTIONS" }
-
 // Has reports whether header has a field of that name.
 func Has(header []Field, name string) bool {
 	return slices.ContainsFunc(header, func(f Field) bool { return strings.EqualFold(f.Name, name) })

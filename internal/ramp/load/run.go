@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"graft/internal/message"
 	"graft/internal/sock"
 )
 
@@ -256,7 +257,7 @@ func (r *Run) record(c caller, o outcome, t ticket, began, now time.Duration) {
 	}
 	if o.kind == Right {
 		r.tally.Bytes += c.received()
-		if r.g.answered == nil && IsRead(t.req.Method) {
+		if r.g.answered == nil && message.IsRead(t.req.Method) {
 			r.g.answered = t.req
 		}
 		r.fastest, r.lastRight = min(r.fastest, now-t.due), max(r.lastRight, now)

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"graft/internal/message"
 	"graft/internal/ramp/load"
 )
 
@@ -174,5 +175,5 @@ func (e *harEntry) body() (body []byte, saved bool) {
 		}
 		return []byte(strings.Join(pairs, "&")), !strings.HasPrefix(data.MimeType, "multipart/")
 	}
-	return nil, e.Request.BodySize <= 0 || load.IsRead(e.Request.Method)
+	return nil, e.Request.BodySize <= 0 || message.IsRead(e.Request.Method)
 }

@@ -133,7 +133,7 @@ func (m *Mix) add(at place, req load.Request) error {
 		m.skip(at, skipUpgrade)
 	case !ok || !message.IsToken(req.Method):
 		m.skip(at, skipUnread)
-	case !load.IsRead(req.Method) && !m.options.Writes:
+	case !message.IsRead(req.Method) && !m.options.Writes:
 		m.skip(at, skipWrite)
 	default:
 		req.Target = target
