@@ -58,15 +58,13 @@ func (p *Provider) session(host []byte, from Place, credential []byte, asker Ask
 	a.mu.Lock()
 	q, shared := a.open[text]
 	if !shared {
-		if q = (&question{answered: make(chan struct{}), refusal: refuseSession}); a.open == nil {
-			a.open = map[string]*question{}
-		}
+		q = &question{answered: make(chan struct{}), refusal: refuseSession}
 		a.open[text] = q
 	}
 	a.mu.Unlock()
 	if shared {
 		// A question from before a logout says nothing of a request from after it.
-		if <-q.answered; q.id != nil && p.service.revoked.has(q.id) {
+		if <-q.answered; q.id != nil && p.service.revoked.check(q.id) != nil {
 			return p.ask(from, credential, asker)
 		}
 		return q.id, q.refusal
@@ -86,7 +84,7 @@ func (p *Provider) session(host []byte, from Place, credential []byte, asker Ask
 }
 
 func (p *Provider) cachedSession(key []byte) *Identity {
-	if id := p.cache.get(key); id != nil && p.service.now().UnixMilli() < id.expires && !p.service.revoked.has(id) {
+	if id := p.cache.get(key); id != nil && p.service.now().UnixMilli() < id.expires && p.service.revoked.check(id) == nil {
 		return id
 	}
 	return nil

@@ -112,14 +112,15 @@ func CheckKeyFile(path string) error {
 // parseKeys reads a JWKS, a JWK, or keys and certificates in PEM. It passes over keys that cannot verify a token, as long as
 // one can. Its errors quote nothing, since the text may be secret.
 func parseKeys(text []byte, preferred string, secretsToo bool) (keys []*key, err error) {
+	text = bytes.TrimPrefix(text, byteOrderMark)
 	var set struct{ Keys []json.RawMessage }
-	isPEM := json.Unmarshal(bytes.TrimPrefix(text, byteOrderMark), &set) != nil
+	isPEM := json.Unmarshal(text, &set) != nil
 	if isPEM {
-		for block, rest := pem.Decode(bytes.TrimPrefix(text, byteOrderMark)); block != nil; block, rest = pem.Decode(rest) {
+		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 			set.Keys = append(set.Keys, pem.EncodeToMemory(block))
 		}
 	} else if set.Keys == nil {
-		set.Keys = append(set.Keys, bytes.TrimPrefix(text, byteOrderMark))
+		set.Keys = append(set.Keys, text)
 	}
 	if len(set.Keys) > maxKeys {
 		return nil, fmt.Errorf("it has more than %d keys", maxKeys)

@@ -95,8 +95,18 @@ func TestJudge(t *testing.T) {
 		{nil, toHome, 302, "Location: https://shop/home/?a", "", "succeeded"}, {nil, toHome, 302, "Location: /login?next=/home", "", "failed"},
 		{nil, toHome, 502, "", "", ""}, {badText, toHome, 200, "", "Fill it in", ""},
 		{nil, session, 200, "Set-Cookie: sid=1; HttpOnly", "", "succeeded"}, {nil, session, 200, "Set-Cookie: sid=1; Max-Age=0", "", "failed"},
+		{nil, session, 200, "Set-Cookie: sid=1; expires=Thu, 01 Jan 1970 00:00:01 GMT", "", "failed"},
+		{nil, session, 200, "Set-Cookie: sid=1; expires=Mon, 01-Jan-2001 00:00:00 GMT", "", "failed"},
+		{nil, session, 200, "Set-Cookie: sid=1; Expires=Thu, 01 Jan 1970 00:00:01 GMT; Max-Age=60", "", "succeeded"},
+		{nil, session, 200, "Set-Cookie: sid=1; Expires=Fri, 31 Dec 9999 23:59:59 GMT", "", "succeeded"},
+		{nil, session, 200, `Set-Cookie: sid="a\054b"`, "", "succeeded"}, {nil, session, 200, `Set-Cookie: sid={"id":1}`, "", "succeeded"},
+		{nil, session, 200, `Set-Cookie: sid=""`, "", "failed"}, {nil, session, 200, "Set-Cookie: other=1; sid=1", "", "failed"},
+		{nil, session, 429, "", "", ""}, {badText, nil, 302, "Content-Encoding: gzip", "", "succeeded"},
 	} {
-		r := &Reply{&message.Response{Status: c.status, Header: request(c.field).Header}, []byte(c.body), c.body == "cut"}
+		r := &Reply{Response: &message.Response{Status: c.status, Header: request(c.field).Header}}
+		if err := r.SetBody([]byte(c.body), c.body != "cut"); err != nil {
+			t.Errorf("case %d: %v", i, err)
+		}
 		if failed, succeeded := Judge(r, c.failure, c.success); failed != (c.want == "failed") || succeeded != (c.want == "succeeded") {
 			t.Errorf("case %d: failed %v, succeeded %v", i, failed, succeeded)
 		}

@@ -110,13 +110,12 @@ type Provider struct {
 	refreshing sync.Mutex // guards what follows
 	keyFile    []byte     // as last read
 	complaint  string     // as last logged
-
 }
 
 func (s *Service) newProvider(settings *Settings) (*Provider, error) {
 	p := &Provider{Settings: settings, service: s}
 	p.cache.init()
-	p.asking.slots = make(chan struct{}, maxAsking)
+	p.asking.slots, p.asking.open = make(chan struct{}, maxAsking), map[string]*question{}
 	p.client = &http.Client{
 		Transport:     &http.Transport{TLSClientConfig: settings.TLS, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10},
 		CheckRedirect: p.follow,
@@ -136,7 +135,7 @@ func (s *Service) newProvider(settings *Settings) (*Provider, error) {
 		secrets = append(secrets, k)
 	}
 	p.keys.set(fromSecrets, secrets)
-	if err := errors.Join(p.readKeyFile(), p.rotate(), p.openRemote()); err != nil {
+	if err := errors.Join(p.loadKeyFile(), p.rotate(), p.openRemote()); err != nil {
 		return nil, fmt.Errorf("auth %s: %w", p.Name, err)
 	}
 	return p, nil
@@ -149,7 +148,7 @@ func (p *Provider) refresh() {
 	}
 	p.refreshing.Lock()
 	defer p.refreshing.Unlock()
-	if err := errors.Join(p.readKeyFile(), p.rotate()); err == nil {
+	if err := errors.Join(p.loadKeyFile(), p.rotate()); err == nil {
 		p.complaint = ""
 	} else if err.Error() != p.complaint {
 		p.complaint = err.Error()
@@ -157,7 +156,7 @@ func (p *Provider) refresh() {
 	}
 }
 
-func (p *Provider) readKeyFile() error {
+func (p *Provider) loadKeyFile() error {
 	if p.KeyFile == "" {
 		return nil
 	}
@@ -190,11 +189,11 @@ func (p *Provider) Authenticate(req *message.Request, asker Asker) (*Identity, *
 		}
 		p.cache.put(credential, id)
 	}
-	switch {
-	case p.service.now().UnixMilli() >= id.expires:
+	if p.service.now().UnixMilli() >= id.expires {
 		return nil, refuseExpired
-	case p.service.revoked.has(id):
-		return nil, refuseRevoked
+	}
+	if refusal = p.service.revoked.check(id); refusal != nil {
+		return nil, refusal
 	}
 	return id, nil
 }

@@ -17,6 +17,7 @@ const (
 	// fetchGap is the least time between two fetches that tokens cause, and between two tries after a failure.
 	fetchGap     = 5 * time.Second
 	fetchTimeout = 5 * time.Second
+	maxRedirects = 3
 )
 
 // remote is the keys at a URL. The last that were fetched are kept in the data folder, so that they outlast an outage of their
@@ -148,7 +149,11 @@ func (r *remote) discover(ctx context.Context) (string, error) {
 
 func (r *remote) download(ctx context.Context, address string) ([]byte, error) {
 	status, text, err := r.get(ctx, address, http.Header{})
-	if err == nil && status != http.StatusOK {
+	switch {
+	case err != nil:
+	case status/100 == 3:
+		err = fmt.Errorf("status %d, and at most %d redirects are followed, with the same scheme and host", status, maxRedirects)
+	case status != http.StatusOK:
 		err = fmt.Errorf("status %d", status)
 	}
 	return text, err
@@ -179,7 +184,7 @@ func (p *Provider) get(ctx context.Context, address string, header http.Header) 
 
 // follow keeps a fetch of keys on the server that was named. A redirect about a session is an answer in itself.
 func (p *Provider) follow(req *http.Request, via []*http.Request) error {
-	if p.Ask != nil || len(via) > 3 || req.URL.Scheme != via[0].URL.Scheme || req.URL.Host != via[0].URL.Host {
+	if p.Ask != nil || len(via) > maxRedirects || req.URL.Scheme != via[0].URL.Scheme || req.URL.Host != via[0].URL.Host {
 		return http.ErrUseLastResponse
 	}
 	return nil

@@ -23,7 +23,7 @@ const (
 )
 
 const (
-	// patience is how long Redis, and then the other replicas, may take.
+	// patience is how long Redis may take. The other replicas have twice that, since each answers through it.
 	patience = time.Second
 	// chunk is how many revocations go in one command.
 	chunk = 1000
@@ -176,7 +176,7 @@ func (r *replicas) write(some []revocation) error {
 	}
 	p := r.client.Pipeline()
 	p.ZAddGT(r.ctx, revokedKey, members...)
-	p.ZRemRangeByScore(r.ctx, revokedKey, "-inf", strconv.FormatInt(r.now().Add(-time.Minute).UnixMilli(), 10))
+	p.ZRemRangeByScore(r.ctx, revokedKey, "-inf", strconv.FormatInt(r.now().Add(-keptExpired).UnixMilli(), 10))
 	_, err := p.Exec(r.ctx)
 	return err
 }
@@ -219,7 +219,7 @@ func (r *replicas) shareKeys() {
 
 // pushKeys includes those of other replicas, whose tokens outlive them.
 func (r *replicas) pushKeys() error {
-	keys, err := r.storedKeys(`?`, true)
+	keys, err := r.storedKeys("")
 	if err != nil || keys == nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"graft/internal/message"
 )
@@ -21,15 +22,15 @@ type Reply struct {
 	*message.Response
 	// Body is nil if it was not wanted.
 	Body []byte
-	// Partial means that the body was wanted and could not be read whole.
-	Partial bool
+	// partial means that the body was wanted and could not be read whole.
+	partial bool
 }
 
 // SetBody takes the body as it was sent. Some applications use gzip even when they are not offered it.
 func (r *Reply) SetBody(content []byte, whole bool) error {
-	r.Body, r.Partial = content, !whole
+	r.Body, r.partial = content, !whole
 	coding := r.Header.Get("Content-Encoding")
-	if len(coding) == 0 || message.EqualFold(coding, "identity") {
+	if len(content) == 0 || len(coding) == 0 || message.EqualFold(coding, "identity") {
 		return nil
 	}
 	plain, err := gzip.NewReader(bytes.NewReader(content))
@@ -37,7 +38,7 @@ func (r *Reply) SetBody(content []byte, whole bool) error {
 		r.Body, err = readDocument(plain)
 	}
 	if err != nil {
-		r.Partial = true
+		r.partial = true
 		return fmt.Errorf("the reply to a login is coded as %.20q, and cannot be read: %w", coding, err)
 	}
 	return nil
@@ -57,33 +58,41 @@ type Pattern struct {
 }
 
 // ReadsBody may be called on nil.
-func (s *Pattern) ReadsBody() bool { return s != nil && (s.Body != "" || s.JSON != nil) }
+func (p *Pattern) ReadsBody() bool { return p != nil && (p.Body != "" || p.JSON != nil) }
 
-func (s *Pattern) shows(r *Reply) bool {
-	if s.Status != nil && !slices.Contains(s.Status, r.Status) && !slices.Contains(s.Status, r.Status/100) || !bytes.Contains(r.Body, []byte(s.Body)) {
+func (p *Pattern) shows(r *Reply) bool {
+	if p.Status != nil && !slices.Contains(p.Status, r.Status) && !slices.Contains(p.Status, r.Status/100) || !bytes.Contains(r.Body, []byte(p.Body)) {
 		return false
 	}
-	if s.Location != nil {
-		// Only the path is compared whole: a failure's "/login?next=/home" is not a success's "/home".
+	if p.Location != nil {
+		// Only the path is compared whole: a failure'p "/login?next=/home" is not a success'p "/home".
 		field := r.Header.Get("Location")
 		to, err := url.Parse(string(field))
-		if field == nil || err != nil || strings.Trim(to.Path, "/") != strings.Trim(s.Location.Path, "/") || !strings.Contains(to.RawQuery, s.Location.RawQuery) {
+		if field == nil || err != nil || strings.Trim(to.Path, "/") != strings.Trim(p.Location.Path, "/") || !strings.Contains(to.RawQuery, p.Location.RawQuery) {
 			return false
 		}
 	}
-	if s.JSON != nil {
+	if p.JSON != nil {
 		fields, _ := parseClaims(r.Body)
-		if slices.ContainsFunc(s.JSON, func(w Wanted) bool { return !w.in(fields) }) {
+		if slices.ContainsFunc(p.JSON, func(w Wanted) bool { return !w.in(fields) }) {
 			return false
 		}
 	}
-	return s.Cookie == "" || slices.ContainsFunc(r.Header, func(f message.Field) bool {
-		if !f.Is("Set-Cookie") {
-			return false
-		}
-		cookie, err := http.ParseSetCookie(string(f.Value))
-		return err == nil && cookie.Name == s.Cookie && cookie.Value != "" && cookie.MaxAge >= 0
+	return p.Cookie == "" || slices.ContainsFunc(r.Header, func(f message.Field) bool {
+		return f.Is("Set-Cookie") && setsCookie(string(f.Value), p.Cookie)
 	})
+}
+
+// setsCookie reports whether a Set-Cookie line gives a cookie a value, and does not delete it (RFC 6265, section 5.3).
+func setsCookie(line, name string) bool {
+	pair, attributes, _ := strings.Cut(line, ";")
+	given, value, _ := strings.Cut(pair, "=")
+	if strings.TrimSpace(given) != name || strings.Trim(value, "\" \t") == "" {
+		return false
+	}
+	// net/http refuses values that browsers take, such as those in which Python writes a comma as \054.
+	cookie, err := http.ParseSetCookie("a=b;" + attributes)
+	return err == nil && (cookie.MaxAge > 0 || cookie.MaxAge == 0 && (cookie.Expires.IsZero() || cookie.Expires.After(time.Now())))
 }
 
 // Judge says whether a login failed or succeeded. Either pattern may be nil. A server's error is neither, unless failure says so.
@@ -93,7 +102,7 @@ func Judge(r *Reply, failure, success *Pattern) (failed, succeeded bool) {
 		return true, false
 	case r.Status >= http.StatusInternalServerError:
 		return false, false
-	case r.Partial && failure.ReadsBody(), r.Status == http.StatusUnauthorized, r.Status == http.StatusForbidden:
+	case r.partial && failure.ReadsBody(), r.Status == http.StatusUnauthorized, r.Status == http.StatusForbidden:
 		return true, false
 	case success == nil:
 		return false, r.Status < http.StatusBadRequest

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,9 @@ import (
 
 // maxRevoked bounds the revocations of tokens that have not expired. Past it a logout is refused.
 const maxRevoked = 1_000_000
+
+// keptExpired is how long a revocation outlasts its token, in case a clock is put back.
+const keptExpired = time.Minute
 
 var errManyRevoked = fmt.Errorf("%d tokens are revoked and have yet to expire", maxRevoked)
 
@@ -66,22 +70,25 @@ func openRevocations(dir string, ledger *store.Ledger) (*revocations, error) {
 	return r, r.read()
 }
 
-// has reports whether a credential is revoked. It holds it to be if the ledger cannot be read.
-func (r *revocations) has(id *Identity) bool {
-	if r.bell.Load() != r.heard.Load() && r.read() != nil {
-		return true
+// check returns nil if a credential is known not to be revoked.
+func (r *revocations) check(id *Identity) *Refusal {
+	if r.bell.Load() != r.heard.Load() {
+		if err := r.read(); err != nil {
+			return unavailable(fmt.Errorf("reading the revocations: %w", err))
+		}
 	}
 	count := r.count.Load()
 	if id.clear.Load() == count {
-		return false
+		return nil
 	}
 	r.mu.RLock()
 	_, revoked := r.expiries[id.digest]
 	r.mu.RUnlock()
-	if !revoked {
-		id.clear.Store(count)
+	if revoked {
+		return refuseRevoked
 	}
-	return revoked
+	id.clear.Store(count)
+	return nil
 }
 
 // read takes in what another process has added.
@@ -181,12 +188,16 @@ func (r *revocations) sync() error {
 	if !r.unsynced.Swap(false) {
 		return nil
 	}
-	return r.ledger.Sync()
+	err := r.ledger.Sync()
+	if err != nil {
+		r.unsynced.Store(true)
+	}
+	return err
 }
 
-// sweep forgets those whose tokens have expired a while ago, in case the clock is put back.
+// sweep forgets those that have been kept for long enough.
 func (r *revocations) sweep(now int64) error {
-	now -= 60_000
+	now -= keptExpired.Milliseconds()
 	r.mu.Lock()
 	for _, table := range []map[digest]int64{r.expiries, r.unstored} {
 		maps.DeleteFunc(table, func(_ digest, expires int64) bool { return expires <= now })

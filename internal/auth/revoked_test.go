@@ -39,6 +39,21 @@ func TestRevocationOnAFullDiskIsStoredOnceThereIsRoom(t *testing.T) {
 	}
 }
 
+// A 401 would tell every client to throw a good token away.
+func TestUnreadableRevocationsAreNoFaultOfTheToken(t *testing.T) {
+	r, token := start(t, t.TempDir(), nil, Settings{SecretEnv: []string{"TEST_SECRET"}}), signShared(t, "")
+	r.expect(token, nil)
+	_, err := r.service.ledger.Exec(`ALTER TABLE revoked RENAME TO away`)
+	testrig.Must(t, err)
+	r.service.revoked.bell.Add(1) // as another process does
+	if _, refusal := r.Authenticate(bearer(token), nil); refusal == nil || refusal.Status != 503 || refusal.Cause == nil {
+		t.Errorf("refused with %+v", refusal)
+	}
+	_, err = r.service.ledger.Exec(`ALTER TABLE away RENAME TO revoked`)
+	testrig.Must(t, err)
+	r.expect(token, nil)
+}
+
 func TestAMillionRevocationsFit(t *testing.T) {
 	r := startRevocations(t, t.TempDir())
 	r.expiries = make(map[digest]int64, 1_000_000)

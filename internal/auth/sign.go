@@ -58,7 +58,8 @@ type signer struct {
 	public  []json.RawMessage
 }
 
-func (s *Service) storedKeys(where string, arg any) (keys []storedKey, err error) {
+// storedKeys returns those of a provider that have not expired, or with "" those of all.
+func (s *Service) storedKeys(provider string) (keys []storedKey, err error) {
 	err = s.ledger.Each(func(rows *sql.Rows) error {
 		var k storedKey
 		var public []byte
@@ -66,7 +67,8 @@ func (s *Service) storedKeys(where string, arg any) (keys []storedKey, err error
 		k.Public = public
 		keys = append(keys, k)
 		return err
-	}, `SELECT id, provider, public, private, starts, expires FROM keys WHERE expires > ? AND `+where+` ORDER BY starts, id`, s.now().UnixMilli(), arg)
+	}, `SELECT id, provider, public, private, starts, expires FROM keys WHERE expires > ? AND ? IN (provider, '') ORDER BY starts, id`,
+		s.now().UnixMilli(), provider)
 	return keys, err
 }
 
@@ -86,7 +88,7 @@ func (p *Provider) rotate() error {
 		return nil
 	}
 	s, now, period := p.service, p.service.now().UnixMilli(), p.Sign.Rotate.Milliseconds()
-	keys, err := s.storedKeys(`provider = ?`, p.Name)
+	keys, err := s.storedKeys(p.Name)
 	if err != nil {
 		return err
 	}
@@ -149,7 +151,7 @@ func (p *Provider) generate(starts int64) (storedKey, error) {
 func (p *Provider) loadKeys(current *storedKey) error {
 	p.loading.Lock()
 	defer p.loading.Unlock()
-	stored, err := p.service.storedKeys(`provider = ?`, p.Name)
+	stored, err := p.service.storedKeys(p.Name)
 	if err != nil {
 		return err
 	}

@@ -147,6 +147,24 @@ func TestJWKS(t *testing.T) {
 	start(t, r.dir, nil, settings).expect(two, nil)
 }
 
+func TestJWKSIsSoughtOnlyOnItsOwnServer(t *testing.T) {
+	private, public := pair(t, "ES256", "1")
+	other := testrig.Serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, public) })
+	own := testrig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if to, ok := map[string]string{"/near": "/keys", "/far": other}[r.URL.Path]; ok {
+			http.Redirect(w, r, to, http.StatusFound)
+		} else {
+			fmt.Fprint(w, public)
+		}
+	})
+	token := sign(t, "ES256", private, "1", "")
+	start(t, t.TempDir(), nil, Settings{JWKS: own + "/near"}).expect(token, nil)
+	_, refusal := start(t, t.TempDir(), nil, Settings{JWKS: own + "/far"}).Authenticate(bearer(token), nil)
+	if refusal == nil || !strings.Contains(fmt.Sprint(refusal.Cause), "same scheme and host") {
+		t.Errorf("refused with %+v", refusal)
+	}
+}
+
 func TestCachedTokenEndsWithItsExpiry(t *testing.T) {
 	r, token := start(t, t.TempDir(), nil, Settings{SecretEnv: []string{"TEST_SECRET"}}), signShared(t, "")
 	if first := r.expect(token, nil); first != r.expect(token, nil) {
