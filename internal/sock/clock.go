@@ -61,7 +61,7 @@ func (c *Conn) resetClock(d time.Duration, total bool) {
 }
 
 func (c *Conn) blocked() bool {
-	return c.out.waiting || !c.clock.writes && (c.in.waiting || c.parked != nil)
+	return c.out.waiting || c.closed && c.held.stuck || !c.clock.writes && (c.in.waiting || c.parked != nil)
 }
 
 // startClock notes that a wait begins, and reports whether any time is left for it. now is Now, or 0 to have it read.
@@ -71,7 +71,7 @@ func (c *Conn) startClock(now time.Duration) bool {
 		return k.timeout == 0
 	}
 	if now == 0 {
-		now = Now()
+		now = c.Lately()
 	}
 	if !k.total || k.since == 0 {
 		k.since, k.unsent = now, 0
@@ -97,13 +97,15 @@ func (c *Conn) tick() {
 	c.mu.Lock()
 	k := &c.clock
 	k.armed = 0
-	if !c.closed && c.blocked() && k.timeout > 0 {
+	if c.blocked() && k.timeout > 0 {
 		now := Now()
 		if k.since+k.timeout <= now && !k.total && c.draining() {
 			k.since = now
 		}
 		if due := k.since + k.timeout; due > now {
 			c.arm(due, now)
+		} else if c.closed {
+			c.endHeld()
 		} else {
 			w = c.expire()
 		}
@@ -127,8 +129,8 @@ func (c *Conn) expire() Waker {
 	}
 	c.in.expired = c.in.expired || c.in.waiting || c.parked != nil
 	c.out.expired = c.out.expired || c.out.waiting
-	c.in.signal()
-	c.out.signal()
+	c.signal(&c.in)
+	c.signal(&c.out)
 	return c.takeParked()
 }
 

@@ -3,6 +3,7 @@
 // It stands in for net.Conn because knowing each socket's readiness pays in four ways that net.Conn cannot offer:
 // no read is made that can only fail with EAGAIN; an idle connection needs neither a goroutine nor a buffer; a
 // pooled connection that its server closed is noticed at once; and a timeout costs no timer update for each call.
+// Under load it also makes the small reads and writes of many connections together (batch.go).
 package sock
 
 import (
@@ -23,56 +24,73 @@ type Flusher interface{ Flush() error }
 
 // Conn is a stream socket. One goroutine may read while another writes; all other methods are safe at any time.
 type Conn struct {
+	// What every request touches comes first, to take few cache lines.
 	fd     int
-	serial uint32 // tells this Conn from an earlier one with the same fd
-	peer   netip.AddrPort
+	poller *poller
 	tls    *secure // nil in clear text
-	more   bool    // another write follows this one at once; it belongs to the writing goroutine
+	serial uint32  // tells this Conn from an earlier one with the same fd
+
+	// These two belong to the writing goroutine.
+	more    bool // another write follows this one at once
+	holding bool // see SetHolding
 
 	mu      sync.Mutex
 	in, out direction
-	users   int   // system calls under way; the fd is closed only at zero, or it could be reused beneath one
-	closed  bool  // Close was called
-	err     error // why every further call fails
+	closed  bool // Close was called
 	// marked means that the end of the stream or urgent data is queued. A read stops short at either, so a short
 	// read no longer proves that the socket is drained.
 	marked  bool
 	broken  bool
+	brief   bool  // the last read was a small one
+	users   int32 // system calls under way; the fd is closed only at zero, or it could be reused beneath one
+	err     error // why every further call fails
 	parked  Waker
-	onBreak Waker
+	ahead   ahead
+	held    held
 	clock   clock
+	onBreak Waker
+	woken   sync.Cond // on mu, for both directions
+
+	peer netip.AddrPort
 }
 
 // direction is the state of reading or of writing.
 type direction struct {
-	ready   bool      // a system call may make progress
-	waiting bool      // a goroutine is blocked on wake
-	expired bool      // the wait ended by timeout
-	wake    sync.Cond // on the Conn's lock; unlike a channel it shares the Conn's cache lines
+	ready   bool // a system call may make progress
+	waiting bool // a goroutine is blocked until signal
+	expired bool // the wait ended by timeout
 }
 
-func (d *direction) signal() {
+func (c *Conn) signal(d *direction) {
 	if d.waiting {
 		d.waiting = false
-		d.wake.Signal()
+		c.woken.Broadcast()
 	}
 }
 
 // Peer returns the address of the other end of an accepted TCP connection, and the zero value for any other.
 func (c *Conn) Peer() netip.AddrPort { return c.peer }
 
+// Lately is Now, but during a batch it is when that began, which costs less to learn.
+func (c *Conn) Lately() time.Duration {
+	if began := c.poller.batch.now(); began != 0 {
+		return began
+	}
+	return Now()
+}
+
 // Quiet reports whether the peer has neither sent anything nor closed. The poller can lag behind the kernel;
 // certain spends a system call to rule that out.
 func (c *Conn) Quiet(certain bool) bool {
 	c.mu.Lock()
 	c.in.ready = c.in.ready || certain
-	idle := !c.in.ready && !c.in.expired && c.err == nil
+	idle, heard := !c.in.ready && !c.in.expired && c.err == nil, c.ahead.slot != nil
 	c.mu.Unlock()
 	if c.tls != nil {
 		return idle && !c.tls.pending || c.tls.quiet()
 	}
-	if idle {
-		return true
+	if idle || heard {
+		return idle
 	}
 	if ok, err := c.begin(&c.in, false); !ok {
 		return err == nil
@@ -136,11 +154,11 @@ func (c *Conn) OnBreak(w Waker) (broken bool) {
 	return c.broken
 }
 
-// Parked returns for how long c has been parked with a timeout, or 0 if it is not.
+// Parked returns for how long c has been parked with a timeout, or 0 if it is not, or still holds a write.
 func (c *Conn) Parked() time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.parked == nil {
+	if c.parked == nil || c.held.bytes != nil {
 		return 0
 	}
 	return Now() - c.clock.since + 1
@@ -152,8 +170,8 @@ func (c *Conn) Interrupt(err error) {
 	if c.err == nil {
 		c.err = err
 	}
-	c.in.signal()
-	c.out.signal()
+	c.signal(&c.in)
+	c.signal(&c.out)
 	w := c.takeParked()
 	c.mu.Unlock()
 	wake(w)
@@ -168,12 +186,23 @@ func (c *Conn) CloseWrite() {
 	if c.tls != nil {
 		_ = c.tls.CloseWrite()
 	}
-	c.control(func(fd int) { _ = unix.Shutdown(fd, unix.SHUT_WR) })
+	c.control(func(int) {
+		if c.held.shut = true; c.held.bytes == nil {
+			c.endHeld()
+		} else {
+			c.push()
+		}
+	})
 }
 
 // Reset closes so that the peer sees an error instead of the end of the stream. Unsent data is dropped.
 func (c *Conn) Reset() {
-	c.control(func(fd int) { _ = unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}) })
+	c.control(func(fd int) {
+		_ = unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+		c.push()
+		c.held.shut = false
+		c.endHeld()
+	})
 	_ = c.Close()
 }
 
@@ -184,14 +213,17 @@ func (c *Conn) Close() error {
 	if c.closed {
 		return nil
 	}
+	c.push()
 	c.closed, c.parked, c.onBreak = true, nil, nil
 	if c.err == nil {
 		c.err = net.ErrClosed
 	}
-	c.in.signal()
-	c.out.signal()
-	c.clock.stop()
-	if c.users == 0 {
+	c.signal(&c.in)
+	c.signal(&c.out)
+	c.ahead.drop()
+	if c.held.stuck {
+		c.resetClock(heldLinger, false)
+	} else if c.users == 0 {
 		c.release()
 	}
 	return nil
@@ -209,8 +241,16 @@ func (c *Conn) Local() string {
 }
 
 func (c *Conn) release() {
-	pollerOf(c.fd).remove(c)
+	c.clock.stop()
+	c.poller.remove(c)
 	closeSocket(c.fd)
+}
+
+// leave ends one use of the fd. c.mu is held.
+func (c *Conn) leave() {
+	if c.users--; c.closed && c.users == 0 {
+		c.release()
+	}
 }
 
 // control runs a quick system call on the fd, unless it is closed.
@@ -231,8 +271,9 @@ func (c *Conn) wait(d *direction) error {
 		if timed := d == &c.out || !c.clock.writes; timed && !c.startClock(0) {
 			return os.ErrDeadlineExceeded
 		}
-		d.waiting = true
-		d.wake.Wait()
+		for d.waiting = true; d.waiting; {
+			c.woken.Wait()
+		}
 	}
 }
 
@@ -253,6 +294,9 @@ func (c *Conn) pending(d *direction) error {
 // after it, so that an event that arrives in between is kept.
 func (c *Conn) begin(d *direction, block bool) (ok bool, err error) {
 	c.mu.Lock()
+	if d == &c.out {
+		c.push()
+	}
 	if block {
 		err = c.wait(d)
 	} else {
@@ -268,16 +312,18 @@ func (c *Conn) begin(d *direction, block bool) (ok bool, err error) {
 
 func (c *Conn) end(d *direction, errno unix.Errno, drained bool) {
 	c.mu.Lock()
+	c.ended(d, errno, drained)
+	c.mu.Unlock()
+}
+
+func (c *Conn) ended(d *direction, errno unix.Errno, drained bool) {
 	if errno != unix.EAGAIN && (errno != 0 || !drained || c.marked) {
 		d.ready = true
 	}
 	if errno == 0 && (c.in.waiting || c.out.waiting) {
 		c.clock.progress()
 	}
-	if c.users--; c.closed && c.users == 0 {
-		c.release()
-	}
-	c.mu.Unlock()
+	c.leave()
 }
 
 // notify records an event from the poller.
@@ -286,13 +332,16 @@ func (c *Conn) notify(e event) {
 	c.mu.Lock()
 	c.marked = c.marked || e.marked
 	if e.readable {
+		c.readAhead()
 		c.in.ready, c.clock.heard = true, e.at
-		c.in.signal()
+		c.signal(&c.in)
 		parked = c.takeParked()
 	}
-	if e.writable {
+	if e.writable && c.held.stuck {
+		c.push()
+	} else if e.writable {
 		c.out.ready = true
-		c.out.signal()
+		c.signal(&c.out)
 	}
 	if e.broken {
 		broken, c.onBreak, c.broken = c.onBreak, nil, true

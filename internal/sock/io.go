@@ -22,30 +22,34 @@ func (c *Conn) TryRead(p []byte) (int, error) {
 	if c.tls != nil {
 		return c.tls.tryRead(p)
 	}
-	// This is tryReadRaw, written out so that the system call is one function shallower.
-	if ok, err := c.begin(&c.in, false); !ok {
-		return 0, err
-	}
-	n, errno := receive(c.fd, p, 0)
-	return c.endRead(n, errno, len(p))
+	return c.tryReadRaw(p)
 }
 
-func (c *Conn) tryReadRaw(p []byte) (int, error) {
-	if ok, err := c.begin(&c.in, false); !ok {
-		return 0, err
+func (c *Conn) tryReadRaw(p []byte) (n int, err error) {
+	errno := unix.EAGAIN
+	c.mu.Lock()
+	switch err = c.pending(&c.in); {
+	case err != nil || !c.in.ready:
+	case c.ahead.slot != nil:
+		n, errno = c.takeAhead(p)
+	default: // as begin and end do
+		c.in.ready = false
+		c.users++
+		c.mu.Unlock()
+		n, errno = receive(c.fd, p, 0)
+		c.mu.Lock()
+		if n > 0 {
+			c.brief = n < min(len(p), aheadSize)
+		}
+		// A short read drained the socket, and the poller reports whatever arrives after it.
+		c.ended(&c.in, errno, n < len(p))
 	}
-	n, errno := receive(c.fd, p, 0)
-	return c.endRead(n, errno, len(p))
-}
-
-func (c *Conn) endRead(n int, errno unix.Errno, room int) (int, error) {
-	// A short read drained the socket, and the poller reports whatever arrives after it.
-	c.end(&c.in, errno, n < room)
+	c.mu.Unlock()
 	switch {
-	case errno == 0 && n == 0:
-		return 0, io.EOF
+	case n > 0 || err != nil:
+		return n, err
 	case errno == 0:
-		return n, nil
+		return 0, io.EOF
 	}
 	return 0, failure("read", errno)
 }
@@ -72,6 +76,9 @@ func (c *Conn) WriteParts(first, second, third []byte) (int, error) {
 	}
 	if len(first) == 0 || len(second)+len(third) > 0 {
 		return c.writeRaw([3][]byte{first, second, third})
+	}
+	if c.mayHold(first) && c.hold(first) {
+		return len(first), nil
 	}
 	// Most messages are one slice that goes at once, and that system call is made here to keep it shallow.
 	if _, err := c.begin(&c.out, true); err != nil {

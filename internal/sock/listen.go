@@ -84,7 +84,7 @@ func (l *Listener) Drain() {
 
 // Close releases the address, unless another process has it too.
 func (l *Listener) Close() error {
-	l.conn.control(pollerOf(l.conn.fd).unwatch) // a close alone does that only for a socket's last descriptor
+	l.conn.control(l.conn.poller.unwatch) // a close alone does that only for a socket's last descriptor
 	return l.conn.Close()
 }
 

@@ -14,8 +14,6 @@ const eventBatch = 256
 
 // event is what the kernel said of one socket.
 type event struct {
-	fd                 int
-	serial             uint32
 	at                 time.Duration // Now, once for a whole batch
 	readable, writable bool
 	marked             bool // see Conn.marked
@@ -26,9 +24,13 @@ type event struct {
 type poller struct {
 	fd int
 
-	mu    sync.Mutex                             // serialises changes to conns
-	conns atomic.Pointer[[]atomic.Pointer[Conn]] // by fd; at most as long as the limit on open files
+	mu    sync.Mutex // serialises changes to conns
+	conns atomic.Pointer[table]
+	batch batch
 }
+
+// table holds Conns by descriptor, so it is at most about twice as long as the limit on open files.
+type table []atomic.Pointer[Conn]
 
 var (
 	serials atomic.Uint32
@@ -50,7 +52,7 @@ func startPoller(fd int) (*poller, error) {
 		return p, nil
 	}
 	p := new(poller)
-	p.conns.Store(new([]atomic.Pointer[Conn]))
+	p.conns.Store(new(table))
 	if err := p.start(); err != nil {
 		return nil, err
 	}
@@ -65,14 +67,19 @@ func adopt(fd int, writable bool) (*Conn, error) {
 		_ = unix.Close(fd)
 		return nil, err
 	}
-	c := &Conn{fd: fd, serial: serials.Add(1), out: direction{ready: writable}}
-	c.in.wake.L, c.out.wake.L = &c.mu, &c.mu
-	p.set(fd, c)
+	c := p.add(fd, writable)
 	if err := p.watch(c); err != nil {
 		_ = c.Close()
 		return nil, err
 	}
 	return c, nil
+}
+
+func (p *poller) add(fd int, writable bool) *Conn {
+	c := &Conn{fd: fd, poller: p, serial: serials.Add(1), out: direction{ready: writable}}
+	c.woken.L = &c.mu
+	p.set(fd, c)
+	return c
 }
 
 func (p *poller) remove(c *Conn) { p.set(c.fd, nil) }
@@ -82,7 +89,7 @@ func (p *poller) set(fd int, c *Conn) {
 	defer p.mu.Unlock()
 	conns := *p.conns.Load()
 	if fd >= len(conns) {
-		grown := make([]atomic.Pointer[Conn], 2*fd+64)
+		grown := make(table, 2*fd+64)
 		for i := range conns {
 			grown[i].Store(conns[i].Load())
 		}
@@ -92,8 +99,5 @@ func (p *poller) set(fd int, c *Conn) {
 	conns[fd].Store(c)
 }
 
-func (p *poller) deliver(e event) {
-	if c := (*p.conns.Load())[e.fd].Load(); c != nil && c.serial == e.serial {
-		c.notify(e)
-	}
-}
+// find returns the Conn that has a descriptor, or nil.
+func (p *poller) find(fd int) *Conn { return (*p.conns.Load())[fd].Load() }

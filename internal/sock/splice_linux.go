@@ -24,7 +24,7 @@ var pipes struct {
 }
 
 // Splice moves up to n bytes from src to dst inside the kernel. It stops early, with no error, when no pipe is
-// free or either end has TLS; the caller then copies.
+// free, src has been read ahead or either end has TLS; the caller then copies.
 //
 // If any bytes are at hand they leave in one packet with those that start holds back, and
 // start is always flushed before src is waited for.
@@ -53,14 +53,20 @@ func Splice(dst, src *Conn, n int64, start Flusher) (moved int64, readErr, write
 	return moved, readErr, writeErr
 }
 
-var errNoPipe = errors.New("no pipe is free")
+var errNoPipe = errors.New("a pipe cannot be used")
 
 // fill moves up to n bytes into a pipe, which is the caller's if it holds any.
 func (c *Conn) fill(n int64, block bool) (p pipe, held int, err error) {
 	if ok, err := c.begin(&c.in, block); !ok {
 		return p, 0, err
 	}
-	p, ok := takePipe()
+	c.mu.Lock()
+	ok := c.ahead.slot == nil
+	c.brief = false
+	c.mu.Unlock()
+	if ok {
+		p, ok = takePipe()
+	}
 	if !ok {
 		c.end(&c.in, unix.EINTR, false)
 		return p, 0, errNoPipe

@@ -82,9 +82,9 @@ func (p *poller) run() {
 	for {
 		n, _ := result(unix.Kevent(p.fd, nil, events, nil))
 		for _, e := range events[:n] {
-			if c := (*p.conns.Load())[e.Ident].Load(); c != nil {
-				p.deliver(event{
-					fd: c.fd, serial: c.serial, marked: true, at: Now(),
+			if c := p.find(int(e.Ident)); c != nil {
+				c.notify(event{
+					marked: true, at: Now(),
 					readable: e.Filter == unix.EVFILT_READ, writable: e.Filter == unix.EVFILT_WRITE,
 				})
 			}

@@ -100,9 +100,9 @@ func (p *poller) start() (err error) {
 		return err
 	}
 	go func() {
-		events := new([eventBatch]unix.EpollEvent)
+		events, conns := new([eventBatch]unix.EpollEvent), new([eventBatch]*Conn)
 		err := raw.Read(func(uintptr) bool {
-			p.drain(events)
+			p.drain(events, conns)
 			return false
 		})
 		panic("sock: the poller stopped: " + err.Error())
@@ -110,16 +110,28 @@ func (p *poller) start() (err error) {
 	return nil
 }
 
-func (p *poller) drain(events *[eventBatch]unix.EpollEvent) {
+func (p *poller) drain(events *[eventBatch]unix.EpollEvent, conns *[eventBatch]*Conn) {
 	const ended = unix.EPOLLHUP | unix.EPOLLERR
 	for {
 		n, errno := result(unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd),
 			uintptr(unsafe.Pointer(events)), eventBatch, 0, 0, 0))
 		now := Now()
-		for _, e := range events[:n] {
-			p.deliver(event{
-				fd:       int(e.Fd),
-				serial:   uint32(e.Pad),
+		if n >= minBatch {
+			p.batch.begin(now)
+		}
+		// A loop of its own lets the processor fetch all the Conns at once.
+		for i, e := range events[:n] {
+			if c := p.find(int(e.Fd)); c != nil && c.serial == uint32(e.Pad) {
+				conns[i] = c
+			}
+		}
+		for i, e := range events[:n] {
+			c := conns[i]
+			if c == nil {
+				continue
+			}
+			conns[i] = nil
+			c.notify(event{
 				at:       now,
 				readable: e.Events&(unix.EPOLLIN|unix.EPOLLRDHUP|ended) != 0,
 				writable: e.Events&(unix.EPOLLOUT|ended) != 0,
@@ -127,7 +139,9 @@ func (p *poller) drain(events *[eventBatch]unix.EpollEvent) {
 				broken:   e.Events&unix.EPOLLERR != 0,
 			})
 		}
-		if n < eventBatch && errno != unix.EINTR {
+		if n >= minBatch {
+			p.batch.finish()
+		} else if errno != unix.EINTR {
 			return
 		}
 	}

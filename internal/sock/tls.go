@@ -117,7 +117,12 @@ func (b *beneath) Read(p []byte) (int, error) {
 	}
 }
 
-func (b *beneath) Write(p []byte) (int, error) { return b.writeRaw([3][]byte{p}) }
+func (b *beneath) Write(p []byte) (int, error) {
+	if b.mayHold(p) && b.hold(p) {
+		return len(p), nil
+	}
+	return b.writeRaw([3][]byte{p})
+}
 
 // Std is a Conn as a net.Conn, for Go's own HTTP/2. Deadlines are ignored: the Conn's timeout applies.
 type Std struct{ *Conn }
