@@ -16,6 +16,9 @@ import (
 // RFC 9112 asks of a proxy in sections 5.1 and 5.2: old servers send both, and their users cannot mend them.
 func parseFields(header message.Header, text []byte, lenient bool) (_ message.Header, size int, _ error) {
 	for start := 0; ; {
+		if start+1 < len(text) && text[start] == '\r' && text[start+1] == '\n' {
+			return header, start + 2, nil
+		}
 		name := start + message.TokenLen(text[start:])
 		end, next := lineEnd(text, name)
 		for ; end > start && next < len(text) && isSpace(text[next]); end, next = lineEnd(text, next) {
@@ -56,13 +59,21 @@ func isSpace(c byte) bool { return c == ' ' || c == '\t' }
 func lineEnd(text []byte, i int) (end, next int) {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for ; i < len(text); i++ {
-		// Lines are too short for a call of bytes.IndexByte to pay. The lowest bit of found is in the first byte up to CR.
-		for ; i < len(text)-8; i += 8 {
-			word := binary.LittleEndian.Uint64(text[i : i+8])
-			if found := (word - ('\r'+1)*ones) &^ word & highs; found != 0 {
-				i += bits.TrailingZeros64(found) / 8
+		// Most lines are too short for a call of bytes.IndexByte to pay. The lowest bit that is found is in the first byte up to CR.
+		for ; i < len(text)-16; i += 16 {
+			pair := (*[16]byte)(text[i : i+16])
+			a, b := binary.LittleEndian.Uint64(pair[:8]), binary.LittleEndian.Uint64(pair[8:])
+			if a, b = (a-('\r'+1)*ones)&^a&highs, (b-('\r'+1)*ones)&^b&highs; a|b != 0 {
+				skip := bits.TrailingZeros64(a)
+				if a == 0 {
+					skip += bits.TrailingZeros64(b)
+				}
+				i += skip / 8
 				break
 			}
+		}
+		for i < len(text)-1 && text[i] > '\r' {
+			i++
 		}
 		switch c := text[i]; {
 		case c == '\r' && i+1 < len(text) && text[i+1] == '\n':
@@ -91,23 +102,23 @@ const (
 	roleHop // is for one hop and tells the codec nothing
 )
 
-// rolesByLength holds the fields with a role, by the length of their names, so that most names need no comparing. They
-// are spelt as most peers spell them, which is compared first.
-var rolesByLength = func() (table [20][]namedRole) {
-	for _, r := range []namedRole{
-		{"Host", roleHost}, {"Content-Length", roleLength}, {"Expect", roleExpect}, {"Upgrade", roleUpgrade},
-		{"TE", roleTE}, {"Transfer-Encoding", roleCoding}, {"Connection", roleConnection}, {"Keep-Alive", roleHop},
-		{"Proxy-Connection", roleHop}, {"Proxy-Authenticate", roleHop}, {"Proxy-Authorization", roleHop},
-	} {
-		table[len(r.name)] = append(table[len(r.name)], r)
+// roles are the fields that mean something to the codec.
+var roles = [...]struct {
+	name string
+	role role
+}{
+	{"Host", roleHost}, {"Content-Length", roleLength}, {"Connection", roleConnection}, {"Transfer-Encoding", roleCoding},
+	{"Keep-Alive", roleHop}, {"Expect", roleExpect}, {"Upgrade", roleUpgrade}, {"TE", roleTE},
+	{"Proxy-Connection", roleHop}, {"Proxy-Authenticate", roleHop}, {"Proxy-Authorization", roleHop},
+}
+
+// roleInitials has, for each length, a bit for each letter that a name with a role starts with. Most names need no other look.
+var roleInitials = func() (table [20]uint32) {
+	for _, r := range roles {
+		table[len(r.name)] |= 1 << (r.name[0] % 32)
 	}
 	return table
 }()
-
-type namedRole struct {
-	name string
-	role role
-}
 
 // HopByHop reports whether a field, named as by another protocol, is one that no message may hold.
 func HopByHop(name string) bool {
@@ -122,11 +133,24 @@ func disguised(f *message.Field) bool {
 }
 
 func roleOf(name []byte) role {
-	if len(name) < len(rolesByLength) {
-		for _, r := range rolesByLength[len(name)] {
-			if name[0]|0x20 == r.name[0]|0x20 && (string(name) == r.name || message.EqualFold(name, r.name)) {
-				return r.role
-			}
+	if n := len(name); n == 0 || n >= len(roleInitials) || roleInitials[n]&(1<<(name[0]%32)) == 0 {
+		return endToEnd
+	}
+	return findRole(name)
+}
+
+func findRole(name []byte) role {
+	switch string(name) { // as nearly every message spells them
+	case "Host":
+		return roleHost
+	case "Content-Length":
+		return roleLength
+	case "Connection":
+		return roleConnection
+	}
+	for i := range roles {
+		if message.EqualFold(name, roles[i].name) {
+			return roles[i].role
 		}
 	}
 	return endToEnd
