@@ -53,7 +53,9 @@ type exchange struct {
 	upload     upstream.Upload
 	call       upstream.Call
 	options    upstream.Options
-	target     *target           // of call
+	target     *target         // of call
+	then       func(*exchange) // takes the answer to the request that call has sent; nil if none is awaited
+	moved      movingCall
 	pair       *pair             // where the answer is copied, if it is to be compared
 	judged     migration.Outcome // on a moving route
 	registered registeredCall
@@ -79,17 +81,17 @@ func (x *exchange) attach(c *conn) {
 	x.peer, x.port, x.address, x.secure = c.peer.Addr(), c.peer.Port(), c.address, c.Secure()
 }
 
-func (x *exchange) begin() {
+func (x *exchange) begin(now time.Duration) {
 	x.plan, x.route, x.target, x.outcome = x.gateway.plan.Load(), nil, nil, outcome{}
 	x.trusted, x.forwardedFor = within(x.plan.Forwarded.Trusted, x.peer), x.forwardedFor[:0]
 	if x.gateway.registered != nil {
 		x.registered = registeredCall{}
 	}
-	x.observeBegin()
+	x.observeBegin(now)
 }
 
-// run takes x.request through phases 3 to 9, and reports whether the client got a whole response.
-func (x *exchange) run(body message.Source) bool {
+// start takes x.request from phase 3 until it has been sent to an upstream, or refused. conclude must follow, on any goroutine.
+func (x *exchange) start(body message.Source) {
 	req := &x.request
 	if x.gateway.registered != nil {
 		x.gateway.registered.routes.Expect(req.Host)
@@ -119,8 +121,17 @@ func (x *exchange) run(body message.Source) bool {
 		if r.Migration != nil {
 			x.migrate(x.plan.migrations[r.Migration.Index])
 		} else {
-			_ = x.answer(x.send(x.plan.upstreams[r.To.Index]))
+			x.send(x.plan.upstreams[r.To.Index])
+			x.then = (*exchange).answerPlain
 		}
+	}
+}
+
+// conclude takes the request through the remaining phases, and reports whether the client got a whole response.
+func (x *exchange) conclude() bool {
+	if then := x.then; then != nil {
+		x.then = nil
+		then(x)
 	}
 	x.leave()
 	x.gateway.traffic.count(x)
@@ -131,28 +142,25 @@ func (x *exchange) run(body message.Source) bool {
 // maxKeptRequest is the largest body of a request without effect that can be sent a second time.
 const maxKeptRequest = 1 << 20
 
-// overrides are the fields by which frameworks let one method stand for another.
-var overrides = [...]string{"X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override"}
+// overrides reports whether a field is one by which frameworks let one method stand for another.
+func overrides(f *message.Field) bool {
+	return message.SameVariable(f.Name, "X-HTTP-Method-Override") || message.SameVariable(f.Name, "X-HTTP-Method") ||
+		message.SameVariable(f.Name, "X-Method-Override")
+}
 
 // harmless reports whether the request has no effect.
 func (x *exchange) harmless() bool {
 	if x.route != nil && x.route.Effect != config.EffectByMethod {
 		return x.route.Effect == config.EffectNone
 	}
-	switch string(x.request.Method) {
-	case "GET", "HEAD", "OPTIONS":
-		return x.override() == nil
-	}
-	return false
+	return message.IsRead(x.request.Method) && x.override() == nil
 }
 
 // override returns the method that the request asks a framework to take it for, or nil.
 func (x *exchange) override() []byte {
 	for i := range x.request.Header {
-		for _, name := range overrides {
-			if f := &x.request.Header[i]; message.SameVariable(f.Name, name) {
-				return f.Value
-			}
+		if f := &x.request.Header[i]; overrides(f) {
+			return f.Value
 		}
 	}
 	if query := x.request.Query(); len(query) > 0 {
@@ -163,15 +171,19 @@ func (x *exchange) override() []byte {
 	return nil
 }
 
-// send is phase 6 for one upstream.
-func (x *exchange) send(t *target) *upstream.Failure {
+// send begins phase 6 for one upstream, and receive ends it.
+func (x *exchange) send(t *target) {
 	x.target = t
 	// A gRPC stream may be silent before its first message. The client's word for that is not enough to hold a prefork worker.
 	if t.HTTP2(x.options.Group) && hasPrefixFold(x.request.Header.Get("Content-Type"), grpcType) {
 		x.client.SetTimeout(x.plan.Timeouts.Stream)
 	}
-	return x.noted(x.call.Do(t.Pool, &x.request, &x.upload, &x.options))
+	x.call.Send(t.Pool, &x.request, &x.upload, &x.options)
 }
+
+func (x *exchange) receive() *upstream.Failure { return x.noted(x.call.Receive()) }
+
+func (x *exchange) answerPlain() { _ = x.answer(x.receive()) }
 
 // noted counts and logs a failure of the call, if there was one, and returns it.
 func (x *exchange) noted(failure *upstream.Failure) *upstream.Failure {
@@ -184,7 +196,7 @@ func (x *exchange) noted(failure *upstream.Failure) *upstream.Failure {
 	return failure
 }
 
-// answer gives the client the outcome of send, and is done with both of them when it returns. Its error says why the
+// answer gives the client the outcome of receive, and is done with both of them when it returns. Its error says why the
 // upstream's response did not arrive whole.
 func (x *exchange) answer(failure *upstream.Failure) (err error) {
 	if x.login.attempt != nil {

@@ -128,7 +128,7 @@ func (x *exchange) mayOverride() (bool, error) {
 	isForm := len(req.Header.Get("Content-Type")) == 0
 	for i := range req.Header {
 		f := &req.Header[i]
-		if slices.ContainsFunc(overrides[:], func(name string) bool { return message.SameVariable(f.Name, name) }) {
+		if overrides(f) {
 			return true, nil
 		}
 		isForm = isForm || message.SameVariable(f.Name, "Content-Type") &&

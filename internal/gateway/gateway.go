@@ -8,6 +8,7 @@
 //  4. Rewrite. Forwarding headers are set, marks removed, claims added and the prefix stripped (rewrite.go).
 //  5. Choose. On a moving route, the stage, the caller's key and any flag pick the side (side.go, flags.go).
 //  6. Call. The request goes to that side; if Go declines it or fails it harmlessly, to legacy (side.go, package upstream).
+//     A request that has been sent whole over HTTP/1 waits for its answer with no goroutine (http1.go).
 //  7. Relay. The answer streams to the client, and is copied if it is to be compared (relay.go, tunnel.go).
 //  8. Compare. Off the client's path, the other side gets an extra call, and the outcome is counted (pair.go, lane.go).
 //     The guard is told how each side did (outcome.go), and judges that on a goroutine of its own.
@@ -44,6 +45,7 @@ type Gateway struct {
 	plan       atomic.Pointer[plan]
 	server     server
 	workers    workers[*conn]
+	http1s     sync.Pool
 	env        Environment
 	observer   observer
 	registered *registered
@@ -73,7 +75,7 @@ type Environment struct {
 func Start(c *config.Config, env Environment) (*Gateway, error) {
 	log := env.Log
 	g := &Gateway{log: log, env: env, stop: make(chan struct{}), stopped: make(chan struct{})}
-	g.workers = workers[*conn]{hire: g.newHTTP1, running: new(sync.WaitGroup)}
+	g.workers = workers[*conn]{hire: g.newHTTP1Worker, running: new(sync.WaitGroup)}
 	g.comparing.init(log)
 	g.flags.log = log
 	if err := g.server.listen(g, c.Listen); err != nil {

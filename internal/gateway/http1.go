@@ -20,41 +20,42 @@ const (
 	lingerTotal   = 30 * time.Second
 )
 
-// maxKeptHead is the most memory for a head that a worker keeps for its next request.
+// maxKeptHead is the most memory for a head that is kept for another request.
 const maxKeptHead = 16 << 10
 
-// http1 is the client of an exchange over HTTP/1. A worker has one, and lends it to each connection that it serves.
+// http1 is the client of an exchange over HTTP/1. A connection borrows one for as long as it has requests to be answered.
 type http1 struct {
 	h1.Writer
 	reader   h1.Reader
 	conn     *conn
-	exchange exchange
 	last     bool // the connection ends with this response
 	unframed bool // only the close tells the client where this response ends
+	exchange exchange
 }
 
-func (g *Gateway) newHTTP1() worker[*conn] {
-	h := new(http1)
-	h.exchange.gateway, h.exchange.client = g, h
-	return h
-}
+// http1Worker serves connections. It has no memory of its own, so any one can go on where another has stopped.
+type http1Worker struct{ gateway *Gateway }
 
-func (h *http1) end() {}
+func (g *Gateway) newHTTP1Worker() worker[*conn] { return http1Worker{g} }
 
-// do answers the requests that have arrived on c, and leaves it idle or closed.
-func (h *http1) do(c *conn) (fit bool) {
-	x := &h.exchange
+func (http1Worker) end() {}
+
+// do answers the requests that have arrived on c, and leaves it idle, closed or waiting for an upstream.
+func (w http1Worker) do(c *conn) (fit bool) {
+	g, h := w.gateway, c.http1
 	defer func() {
 		if cause := recover(); cause != nil {
-			x.call.Cancel()
-			x.call.Close()
+			if h != nil {
+				h.exchange.call.Cancel()
+				h.exchange.call.Close()
+			}
 			c.Reset()
 			c.close()
-			x.gateway.log.Error("a request panicked; please report this", "cause", cause, "stack", string(debug.Stack()))
+			g.log.Error("a request panicked; please report this", "cause", cause, "stack", string(debug.Stack()))
 		}
 	}()
 	if !c.greeted {
-		switch p := x.gateway.plan.Load(); {
+		switch p := g.plan.Load(); {
 		case !c.greet(p):
 			c.close()
 			return true
@@ -63,40 +64,82 @@ func (h *http1) do(c *conn) (fit bool) {
 			return true
 		}
 	}
-	h.conn = c
-	x.attach(c)
-	h.reader.Reset(c.Conn)
-	h.Reset(c.Conn)
-	for {
-		arrived, err := h.reader.Poll()
-		if err != nil || arrived && !h.request() {
-			if c.http2.Load() == nil {
-				c.close()
-			}
-			break
-		}
-		var now time.Duration
-		if arrived {
-			now = x.ended
-		}
-		if h.reader.Buffered() == 0 && c.idle(now) {
-			break
-		}
+	more := true
+	if h == nil {
+		h = g.lendHTTP1(c)
+	} else {
+		more = h.finish()
 	}
-	h.conn, x.plan = nil, nil
-	return cap(x.request.Storage) <= maxKeptHead && cap(x.call.Response.Storage) <= maxKeptHead
+	if !more || !h.serve() {
+		g.takeBack(h)
+	}
+	return true
 }
 
-// request serves one request, and reports whether the connection can carry another.
-func (h *http1) request() bool {
+func (g *Gateway) lendHTTP1(c *conn) *http1 {
+	h, _ := g.http1s.Get().(*http1)
+	if h == nil {
+		h = new(http1)
+		h.exchange.gateway, h.exchange.client = g, h
+	}
+	h.conn = c
+	c.SetHolding(true)
+	h.exchange.attach(c)
+	h.reader.Reset(c.Conn)
+	h.Reset(c.Conn)
+	return h
+}
+
+func (g *Gateway) takeBack(h *http1) {
+	x := &h.exchange
+	if h.conn, x.plan = nil, nil; cap(x.request.Storage) <= maxKeptHead && cap(x.call.Response.Storage) <= maxKeptHead {
+		g.http1s.Put(h)
+	}
+}
+
+// serve answers requests until the connection is idle or closed, or one is parked to wait for its upstream, which it reports.
+// h is then no longer the caller's.
+func (h *http1) serve() (parked bool) {
 	c, x := h.conn, &h.exchange
-	x.begin()
+	for more := true; more; {
+		switch arrived, err := h.reader.Poll(); {
+		case err == nil && !arrived:
+			more = !c.idle(0)
+		case err == nil && h.start():
+			if c.http1 = h; x.then != nil && x.call.Park(c) {
+				return true
+			}
+			more = h.finish()
+		default:
+			if more = false; c.http2.Load() == nil {
+				c.close()
+			}
+		}
+	}
+	return false
+}
+
+// finish concludes the exchange, and reports whether another request may have come. If not, the connection is idle or closed.
+func (h *http1) finish() (more bool) {
+	c := h.conn
+	if c.http1 = nil; !h.conclude() {
+		c.close()
+		return false
+	}
+	return h.reader.Buffered() > 0 || !c.idle(h.exchange.ended)
+}
+
+// start reads a request and starts its exchange. If it reports false there is none, and no other request can follow.
+func (h *http1) start() bool {
+	c, x := h.conn, &h.exchange
+	x.begin(c.Lately())
 	if !h.reader.HasHead() {
 		c.SetBudget(x.plan.Timeouts.Header)
 	}
 	err := h.reader.ReadRequest(&x.request)
-	if errors.Is(err, h1.ErrHTTP2) && !c.Secure() && !x.plan.Listeners[c.listener].HTTP1Only {
+	if err != nil && errors.Is(err, h1.ErrHTTP2) && !c.Secure() && !x.plan.Listeners[c.listener].HTTP1Only {
 		read := append(bytes.Clone(x.request.Storage), h.reader.Unread()...)
+		c.SetHolding(false)
 		c.serveHTTP2(x.plan, read)
 		return false
 	}
@@ -110,12 +153,18 @@ func (h *http1) request() bool {
 		h.linger()
 		return false
 	}
-
 	c.setExchange(x)
-	whole := x.run(&h.reader)
-	c.setExchange(nil)
-	x.call.Resume()
+	x.start(&h.reader)
+	return true
+}
 
+// conclude ends the exchange, and reports whether the connection can carry another.
+func (h *http1) conclude() bool {
+	c, x := h.conn, &h.exchange
+	whole := x.conclude()
+	if c.setExchange(nil) {
+		x.call.Resume()
+	}
 	switch {
 	case !whole && h.unframed:
 		c.Reset()

@@ -136,7 +136,7 @@ func (hc *http2Conn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.http2Stream = http2Stream{conn: c, w: w, r: r, control: *http.NewResponseController(w), watch: new(sock.Watch)}
 	x.gateway, x.client = g, h
 	x.attach(c)
-	x.begin()
+	x.begin(sock.Now())
 	x.protocol, h.timeout = "HTTP/2.0", x.plan.Timeouts.Client
 	h.watch.Start(h.timeout, h.expire)
 	if !h.serve() {
@@ -168,7 +168,8 @@ func (h *http2) serve() (whole bool) {
 		x.end()
 		return x.whole
 	}
-	return x.run(h)
+	x.start(h)
+	return x.conclude()
 }
 
 var errUntrueLength = &h1.Error{Status: http.StatusBadRequest, Cause: "malformed or untrue Content-Length"}

@@ -10,6 +10,7 @@ import (
 
 	"graft/internal/config"
 	"graft/internal/message"
+	"graft/internal/sock"
 	"graft/internal/upstream"
 )
 
@@ -68,7 +69,7 @@ func TestOnlyFieldsThatGraftMadeAreNamedAsAdded(t *testing.T) {
 		var next message.Request
 		next.CopyFrom(&x.request)
 		x.request = next
-		x.observeBegin()
+		x.observeBegin(sock.Now())
 		x.observeRewrite()
 		if got := strings.Join(x.addedNames(), " "); got != want {
 			t.Errorf("got %q, want %q", got, want)
@@ -86,7 +87,7 @@ func BenchmarkObserving(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				x.request.Header = x.request.Header[:3]
-				x.observeBegin()
+				x.observeBegin(sock.Now())
 				x.observeRewrite()
 				x.end()
 			}

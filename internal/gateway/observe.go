@@ -99,8 +99,8 @@ func (o *observer) setWall() {
 }
 
 // observeBegin is called when a request begins to arrive.
-func (x *exchange) observeBegin() {
-	x.began = sock.Now()
+func (x *exchange) observeBegin(now time.Duration) {
+	x.began = now
 	x.ids.reset()
 }
 

@@ -22,26 +22,32 @@ func (x *exchange) beginOutcome(key []byte) {
 	x.judged = migration.Outcome{Part: x.route.Part, Key: migration.KeyOf(key), Call: maphash.Bytes(callSeed, x.request.Target)}
 }
 
-// attempt is send to one side of a moving route.
-func (x *exchange) attempt(m *moving, side stage.Side) *upstream.Failure {
-	began := sock.Now()
-	watched := side == stage.GoSide && x.pair != nil && x.options.Harmless
-	if watched {
+// sendToSide is send on a moving route.
+func (x *exchange) sendToSide(side stage.Side) {
+	c := &x.moved
+	c.side, c.sent = side, sock.Now()
+	if c.watched = side == stage.GoSide && x.pair != nil && x.options.Harmless; c.watched {
 		x.pair.watch(x)
 	}
-	failure := x.send(x.plan.side(x.route, side))
-	if watched {
+	x.send(x.plan.side(x.route, side))
+}
+
+// receiveFromSide is receive on a moving route.
+func (x *exchange) receiveFromSide() *upstream.Failure {
+	c := &x.moved
+	failure := x.receive()
+	if c.watched {
 		x.pair.unwatch()
 	}
 	if failure != nil {
-		noteError(&x.judged, side, failure)
+		noteError(&x.judged, c.side, failure)
 		return failure
 	}
-	took := sock.Now() - began
+	took := sock.Now() - c.sent
 	if x.request.Length > maxKeptRequest || x.request.Length == message.Unknown {
 		took = 0 // the time is that of the caller's upload
 	}
-	noteAnswer(&x.judged, m, side, &x.call.Response, took)
+	noteAnswer(&x.judged, c.moving, c.side, &x.call.Response, took)
 	return nil
 }
 

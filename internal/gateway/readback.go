@@ -143,7 +143,7 @@ func sharePrefix(a, b *route.Path, n int) bool {
 // ofTheWrite reports whether a field describes the write's body, or makes it conditional or another method.
 func ofTheWrite(f message.Field) bool {
 	is := func(name string) bool { return message.SameVariable(f.Name, name) }
-	return hasPrefixFold(f.Name, "Content-") || hasPrefixFold(f.Name, "If-") || slices.ContainsFunc(overrides[:], is) ||
+	return hasPrefixFold(f.Name, "Content-") || hasPrefixFold(f.Name, "If-") || overrides(&f) ||
 		slices.ContainsFunc([]string{"Expect", "Range", "Digest", "Repr-Digest", "Trailer", "Idempotency-Key"}, is)
 }
 

@@ -118,7 +118,12 @@ func (x *exchange) callRegistered(pin *pin) {
 	x.request.Header = append(x.request.Header, message.Field{Name: readOnly(cfApplicationID)},
 		message.Field{Name: readOnly(cfInstanceIndex)}, message.Field{Name: readOnly(cfInstanceID)})
 
-	if failure := x.send(t); failure != nil {
+	x.send(t)
+	x.then = (*exchange).answerRegistered
+}
+
+func (x *exchange) answerRegistered() {
+	if failure := x.receive(); failure != nil {
 		if x.login.attempt != nil {
 			failure = x.judgeLogin(failure)
 		}
@@ -129,7 +134,7 @@ func (x *exchange) callRegistered(pin *pin) {
 	resp := &x.call.Response
 	resp.Header = resp.Header.Delete(func(f *message.Field) bool { return f.Is(cfProxySignature) })
 	if resp.Header.Get(vcapRequestID) == nil {
-		resp.Header = append(resp.Header, message.Field{Name: readOnly(vcapRequestID), Value: c.requestID})
+		resp.Header = append(resp.Header, message.Field{Name: readOnly(vcapRequestID), Value: x.registered.requestID})
 	}
 	x.setSticky(resp)
 	_ = x.answer(nil)

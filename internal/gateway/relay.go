@@ -70,12 +70,13 @@ func (x *exchange) copyBody() error {
 		}
 		piece, err := x.call.Next()
 		switch {
+		case err == nil:
 		case errors.Is(err, io.EOF):
 			if x.pair != nil {
 				x.pair.answer().SetTrailer(x.call.Trailer())
 			}
 			return x.client.End(x.call.Trailer())
-		case err != nil:
+		default:
 			_ = x.client.Flush() // the client gets as much as the server sent, and then the same sudden end
 			return err
 		}

@@ -51,10 +51,11 @@ type conn struct {
 	greeted  bool
 	peer     netip.AddrPort // the client that a PROXY header named, or else the socket's
 	address  []byte         // peer's, as text
+	http1    *http1         // while it waits for an upstream
 	http2    atomic.Pointer[http.Server]
 
 	mu       sync.Mutex
-	exchange *exchange // of the worker that is serving it over HTTP/1, if one is
+	exchange *exchange // that is under way over HTTP/1, if one is
 	broken   bool
 }
 
@@ -156,15 +157,17 @@ func (c *conn) idle(now time.Duration) bool {
 	return c.ParkFor(c, c.server.gateway.plan.Load().Timeouts.Idle, now)
 }
 
-// Wake has a worker serve c.
+// Wake has a worker serve c, for which a request has come, or the answer to one.
 func (c *conn) Wake() { c.server.gateway.workers.dispatch(c) }
 
-func (c *conn) setExchange(x *exchange) {
+// setExchange names the exchange whose call is canceled if c breaks, and reports whether it has broken.
+func (c *conn) setExchange(x *exchange) (broken bool) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.exchange = x; x != nil && c.broken {
+	if c.exchange, broken = x, c.broken; x != nil && broken {
 		x.call.Cancel()
 	}
+	c.mu.Unlock()
+	return broken
 }
 
 func (c *conn) close() {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"time"
 
 	"graft/internal/body"
 	"graft/internal/config"
@@ -16,7 +17,20 @@ import (
 	"graft/internal/upstream"
 )
 
-// migrate is phases 5 to 7 on a moving route, and hands the answer on to phase 8.
+// movingCall is what an exchange knows of its call on a moving route.
+type movingCall struct {
+	moving *moving
+	period *migration.Period
+	skip   migration.Skip // why the request is not compared, if it is eligible
+	pair   *pair          // x.pair, even once that has been dropped
+
+	// Of the latest request that was sent.
+	side    stage.Side
+	sent    time.Duration
+	watched bool
+}
+
+// migrate is phase 5 on a moving route, and begins phase 6.
 func (x *exchange) migrate(m *moving) {
 	period, harmless := m.Period(), x.options.Harmless
 	key := x.findKey(&m.config.Key)
@@ -28,12 +42,20 @@ func (x *exchange) migrate(m *moving) {
 	} else if !harmless {
 		skip = x.beginWrite(m, period, side)
 	}
-	p := x.pair
+	x.moved = movingCall{moving: m, period: period, skip: skip, pair: x.pair}
+	x.sendToSide(side)
+	x.then = (*exchange).answerMoving
+}
 
-	failure := x.attempt(m, side)
+// answerMoving is the rest of phase 6 and phase 7 on a moving route, and hands the answer on to phase 8.
+func (x *exchange) answerMoving() {
+	c, harmless := &x.moved, x.options.Harmless
+	m, period, skip, p, side := c.moving, c.period, c.skip, c.pair, c.side
+	failure := x.receiveFromSide()
 	if side == stage.GoSide && failure == nil && x.declined(m) {
 		side = stage.LegacySide
-		failure = x.attempt(m, side)
+		x.sendToSide(side)
+		failure = x.receiveFromSide()
 	}
 	covered := side == stage.GoSide && period.Stage != stage.Done
 	if covered && harmless && failure == nil {
@@ -45,8 +67,10 @@ func (x *exchange) migrate(m *moving) {
 	fallback := covered && x.fallBack(failure)
 	if fallback {
 		side = stage.LegacySide
-		failure = x.attempt(m, side)
+		x.sendToSide(side)
+		failure = x.receiveFromSide()
 	}
+	*c = movingCall{}
 	period.Answered(side, fallback)
 	x.side = side.String()
 

@@ -109,7 +109,10 @@ func (t *Traffic) isFirst(x *exchange) bool {
 		return false
 	}
 	const prime = 0x9e3779b97f4a7c15
-	hash := (maphash.Bytes(callSeed, x.request.Method) + uint64(len(x.side))) * prime
+	hash := uint64(len(x.side))
+	for _, c := range x.request.Method {
+		hash = (hash + uint64(c)) * prime
+	}
 	if x.route != nil && x.route.Host != "" {
 		hash += maphash.String(callSeed, x.route.Host)
 	}

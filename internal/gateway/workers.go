@@ -12,8 +12,9 @@ type worker[Job any] interface {
 	end()
 }
 
-// workers is a pool of goroutines that grows with the jobs under way. A worker keeps its grown stack and its memory
-// from one job to the next, and the one that rested least goes first, while those are still in the cache.
+// workers is a pool of goroutines that take jobs from a queue, in order. While jobs wait, one worker is always on its way to them,
+// and it calls the next when it takes one. So a job that blocks holds up no other, and a run of jobs that do not is done by one
+// goroutine, with no switch between them. The worker that rested least is called first, while its memory is still in the cache.
 type workers[Job any] struct {
 	hire    func() worker[Job]
 	running *sync.WaitGroup
@@ -21,56 +22,63 @@ type workers[Job any] struct {
 	limit, room int
 
 	mu      sync.Mutex
+	queue   []Job // from first on
+	first   int
+	jobs    int  // queued or under way
+	coming  bool // a worker has been called, and has yet to look at the queue
 	count   int
-	queue   chan Job
-	resting []*inbox[Job]
+	resting []*rest
 	surplus int // the fewest that were resting at any time since the last trim
 	retired bool
 }
 
-// inbox is where a worker rests, under its pool's lock.
-type inbox[Job any] struct {
-	filled sync.Cond
-	job    Job
-	has    bool // false dismisses the worker
+// rest is where a worker waits, under its pool's lock.
+type rest struct {
+	over      sync.Cond
+	dismissed bool
 }
 
-// dispatch starts or queues a job without blocking, and reports false if there is no room for it.
-func (ws *workers[Job]) dispatch(job Job) bool {
+// dispatch queues a job without blocking, and reports false if there is no room for it.
+func (ws *workers[Job]) dispatch(job Job) (ok bool) {
 	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	switch last := len(ws.resting) - 1; {
-	case last >= 0:
-		in := ws.resting[last]
-		in.job, in.has = job, true
-		in.filled.Signal()
-		ws.resting, ws.surplus = ws.resting[:last], min(ws.surplus, last)
-	case ws.limit == 0 || ws.count < ws.limit:
-		ws.count++
-		ws.running.Add(1)
-		go ws.work(job)
-	case len(ws.queue) == ws.room:
-		return false
-	default:
-		if ws.queue == nil {
-			ws.queue = make(chan Job, ws.room)
+	if ok = ws.hasRoom(); ok {
+		if ws.first > len(ws.queue)/2 {
+			ws.queue, ws.first = slices.Delete(ws.queue, 0, ws.first), 0
 		}
-		ws.queue <- job
+		ws.queue, ws.jobs = append(ws.queue, job), ws.jobs+1
+		if !ws.coming {
+			ws.call()
+		}
 	}
-	return true
+	ws.mu.Unlock()
+	return ok
 }
+
+func (ws *workers[Job]) hasRoom() bool { return ws.limit == 0 || ws.jobs < ws.limit+ws.room }
 
 // full reports whether dispatch would refuse a job now.
 func (ws *workers[Job]) full() bool {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	return ws.queue != nil && len(ws.queue) == ws.room
+	return !ws.hasRoom()
 }
 
-func (ws *workers[Job]) work(job Job) {
+// call sets a worker on its way, unless there are as many as may be and all are busy.
+func (ws *workers[Job]) call() {
+	if last := len(ws.resting) - 1; last >= 0 {
+		ws.resting[last].over.Signal()
+		ws.resting, ws.surplus, ws.coming = ws.resting[:last], min(ws.surplus, last), true
+	} else if ws.limit == 0 || ws.count < ws.limit {
+		ws.count, ws.coming = ws.count+1, true
+		ws.running.Add(1)
+		go ws.work()
+	}
+}
+
+func (ws *workers[Job]) work() {
 	defer ws.running.Done()
-	w, in := ws.hire(), &inbox[Job]{filled: sync.Cond{L: &ws.mu}}
-	for more := true; more; job, more = ws.next(in) {
+	w, r := ws.hire(), &rest{over: sync.Cond{L: &ws.mu}}
+	for job, ok := ws.next(r, true); ok; job, ok = ws.next(r, false) {
 		if !w.do(job) {
 			w.end()
 			w = ws.hire()
@@ -79,20 +87,35 @@ func (ws *workers[Job]) work(job Job) {
 	w.end()
 }
 
-func (ws *workers[Job]) next(in *inbox[Job]) (job Job, ok bool) {
+// next waits for a job, for a worker that is new or has just done one. It reports false if the worker is to end.
+func (ws *workers[Job]) next(r *rest, isNew bool) (job Job, ok bool) {
 	ws.mu.Lock()
-	switch {
-	case len(ws.queue) > 0:
-		job, ok = <-ws.queue
-	case ws.retired:
-		ws.count--
-	default:
-		ws.resting = append(ws.resting, in)
-		in.filled.Wait()
-		job, ok, in.job, in.has = in.job, in.has, job, false
+	if isNew {
+		ws.coming = false
+	} else {
+		ws.jobs--
+	}
+	for ws.first == len(ws.queue) {
+		if ws.retired {
+			ws.count--
+			ws.mu.Unlock()
+			return job, false
+		}
+		ws.resting = append(ws.resting, r)
+		if r.over.Wait(); r.dismissed {
+			ws.mu.Unlock()
+			return job, false
+		}
+		ws.coming = false
+	}
+	job, ws.queue[ws.first] = ws.queue[ws.first], job
+	if ws.first++; ws.first == len(ws.queue) {
+		ws.queue, ws.first = ws.queue[:0], 0
+	} else if !ws.coming {
+		ws.call()
 	}
 	ws.mu.Unlock()
-	return job, ok
+	return job, true
 }
 
 // trim ends the workers that have not been needed since it was last called.
@@ -111,8 +134,9 @@ func (ws *workers[Job]) retire() {
 }
 
 func (ws *workers[Job]) dismiss(n int) {
-	for _, in := range ws.resting[:n] {
-		in.filled.Signal()
+	for _, r := range ws.resting[:n] {
+		r.dismissed = true
+		r.over.Signal()
 	}
 	ws.resting = slices.Delete(ws.resting, 0, n)
 	ws.count, ws.surplus = ws.count-n, len(ws.resting)

@@ -51,10 +51,12 @@ type Observer interface {
 type Call struct {
 	Response message.Response
 
-	upload *Upload
-	wish   wish
-	server *server // of the latest attempt
-	open   bool    // the server takes the connection to be kept alive
+	pool    *Pool
+	request *message.Request
+	upload  *Upload
+	options *Options
+	wish    wish
+	attempts
 
 	mu       sync.Mutex // guards changes to what follows
 	conn     *conn      // over HTTP/1
@@ -64,56 +66,102 @@ type Call struct {
 	cancel   chan struct{} // has a value while canceled
 }
 
+// attempts is how a call has gone so far.
+type attempts struct {
+	// Of the latest attempt.
+	server  *server
+	member  int
+	failure *Failure
+	reused  bool // it has a kept connection
+	last    bool // the server was told that the connection ends with it
+	open    bool // the server takes the connection to be kept alive
+
+	final  bool // no attempt can follow
+	sent   bool // a server may have seen the request
+	stales int
+}
+
 // Do sends a request and waits for the head of the final response. On failure the Call needs no Close.
 func (c *Call) Do(pool *Pool, req *message.Request, upload *Upload, o *Options) *Failure {
-	c.upload, c.server = upload, nil
-	c.wish = wish{group: o.Group, prefer: o.Prefer, tried: c.wish.tried[:0], upgrade: req.Upgrade}
+	c.Send(pool, req, upload, o)
+	return c.Receive()
+}
+
+// Send is the first half of Do, and must be followed by Receive. Its arguments must last until then.
+func (c *Call) Send(pool *Pool, req *message.Request, upload *Upload, o *Options) {
+	c.pool, c.request, c.upload, c.options, c.attempts = pool, req, upload, o, attempts{}
+	w := &c.wish
+	w.group, w.prefer, w.tried, w.upgrade = o.Group, o.Prefer, w.tried[:0], req.Upgrade
+	c.try()
+}
+
+// Park stands in for a goroutine blocked in Receive, where it can, which it reports. w is woken once, when the server has
+// begun to answer or is not going to. From the moment of the call, the Call belongs to whoever w hands it to.
+func (c *Call) Park(w sock.Waker) bool {
+	return c.failure == nil && c.conn != nil && c.upload.done == nil && c.conn.Park(w)
+}
+
+// Receive is the second half of Do.
+func (c *Call) Receive() *Failure {
+	for {
+		if c.failure == nil && c.conn != nil {
+			c.failure = c.receive()
+		}
+		if c.failure == nil || c.final || !c.again() {
+			return c.failure
+		}
+		c.try()
+	}
+}
+
+// try claims a server and sends it the request. Over HTTP/2 it also waits for the response.
+func (c *Call) try() {
 	var canceled <-chan struct{}
-	if pool.settings.MaxConnections > 0 {
+	if c.pool.settings.MaxConnections > 0 {
 		canceled = c.canceledChan()
 	}
-	var last *Failure
-	for sent, stales := false, 0; ; {
-		cl, err := pool.claim(&c.wish, o.Timeout, canceled)
-		if err != nil {
-			return unclaimed(err, last, sent)
-		}
-		if c.server = cl.server; o.Observer != nil {
-			o.Observer.Trying(cl.member)
-		}
-		c.Response.Status = 0
-		reused, failure := c.attempt(pool, cl, req, o, stales > 0)
-		if failure == nil {
-			return nil
-		}
-		// A server that declines HTTP/2 has not failed, however many do. It is asked again, now in HTTP/1.1.
-		if errors.Is(failure.Err, errOnlyHTTP1) && upload.Rewind() {
-			c.wish.prefer = cl.member + 1
-			continue
-		}
-		// A kept connection may have been closed just as the request left, which says nothing against its server.
-		stale := reused && failure.Fault == Broken && c.Response.Status == 0 && stales < maxStale
-		if stale {
-			stales++
-		} else {
-			if c.wish.tried = append(c.wish.tried, cl.server); o.Observer != nil && failure.Fault != Caller {
-				o.Observer.Failed(cl.member, failure)
-			}
-		}
-		again := len(c.wish.tried) < len(c.wish.group.servers) && (o.Attempts == 0 || len(c.wish.tried) < o.Attempts)
-		switch {
-		case failure.Fault != Unreachable && failure.Fault != Broken, c.Response.Status != 0:
-			again = false
-		case failure.Sent: // once is enough: the request itself may be what kills a server
-			again = again && o.Harmless && !sent && upload.Rewind() && pool.mayRetry()
-		default:
-			again = again && upload.Rewind()
-		}
-		last, sent = failure, sent || failure.Sent
-		if failure.Sent = sent; !again {
-			return failure
-		}
+	o := c.options
+	cl, err := c.pool.claim(&c.wish, o.Timeout, canceled)
+	if err != nil {
+		c.failure, c.final = unclaimed(err, c.failure, c.sent), true
+		return
 	}
+	if c.server, c.member = cl.server, cl.member; o.Observer != nil {
+		o.Observer.Trying(cl.member)
+	}
+	if c.Response.Status = 0; cl.http2 {
+		c.reused, c.failure = c.exchangeHTTP2(c.pool, cl, c.request, o)
+	} else if c.reused, c.failure = c.connect(cl); c.failure == nil {
+		c.failure = c.send()
+	}
+}
+
+// again notes the failure of the latest attempt, and reports whether another is to be made.
+func (c *Call) again() bool {
+	failure, o := c.failure, c.options
+	// A server that declines HTTP/2 has not failed, however many do. It is asked again, now in HTTP/1.1.
+	if errors.Is(failure.Err, errOnlyHTTP1) && c.upload.Rewind() {
+		c.wish.prefer = c.member + 1
+		return true
+	}
+	// A kept connection may have been closed just as the request left, which says nothing against its server.
+	if c.reused && failure.Fault == Broken && c.Response.Status == 0 && c.stales < maxStale {
+		c.stales++
+	} else if c.wish.tried = append(c.wish.tried, c.server); o.Observer != nil && failure.Fault != Caller {
+		o.Observer.Failed(c.member, failure)
+	}
+	again := len(c.wish.tried) < len(c.wish.group.servers) && (o.Attempts == 0 || len(c.wish.tried) < o.Attempts)
+	switch {
+	case failure.Fault != Unreachable && failure.Fault != Broken, c.Response.Status != 0:
+		again = false
+	case failure.Sent: // once is enough: the request itself may be what kills a server
+		again = again && o.Harmless && !c.sent && c.upload.Rewind() && c.pool.mayRetry()
+	default:
+		again = again && c.upload.Rewind()
+	}
+	c.sent = c.sent || failure.Sent
+	failure.Sent = c.sent
+	return again
 }
 
 // unclaimed returns the failure of a call that the pool had no server for.
@@ -129,25 +177,22 @@ func unclaimed(err error, last *Failure, sent bool) *Failure {
 	return &Failure{Fault: Unreachable, Err: err}
 }
 
-// attempt makes the call to one server. With fresh it does not use a kept connection.
-func (c *Call) attempt(pool *Pool, cl claim, req *message.Request, o *Options, fresh bool) (reused bool, f *Failure) {
-	if cl.http2 {
-		return c.exchangeHTTP2(pool, cl, req, o)
-	}
+// connect sets c.conn. After a stale connection it does not use a kept one.
+func (c *Call) connect(cl claim) (reused bool, f *Failure) {
 	kept := cl.conn
-	if kept == nil || !kept.reuse(fresh, !o.Harmless) {
-		socket, ip, err := cl.server.dial(pool.settings.ConnectTimeout, false, c.setDialing)
+	if kept == nil || !kept.reuse(c.stales > 0, !c.options.Harmless) {
+		socket, ip, err := cl.server.dial(c.pool.settings.ConnectTimeout, false, c.setDialing)
 		if c.setDialing(nil); err != nil {
 			failure, outcome := undialed(cl.server, err)
-			pool.giveUp(claim{server: cl.server}, outcome)
+			c.pool.giveUp(claim{server: cl.server}, outcome)
 			return false, failure
 		}
-		kept = &conn{Conn: socket, pool: pool, server: cl.server, ip: ip}
+		kept = &conn{Conn: socket, pool: c.pool, server: cl.server, ip: ip}
 		kept.reader.Reset(socket)
 		kept.writer.Reset(socket)
 	}
 	c.setConn(kept)
-	return kept.reused, c.exchange(req, o)
+	return kept.reused, nil
 }
 
 // undialed classifies a connection that could not be made. Running out of descriptors is not the server's doing.
@@ -172,21 +217,29 @@ func (c *Call) Server() string {
 	return c.server.label
 }
 
-func (c *Call) exchange(req *message.Request, o *Options) *Failure {
-	conn, resp := c.conn, &c.Response
+func (c *Call) send() *Failure {
+	conn, o := c.conn, c.options
 	if o.Total {
 		conn.SetBudget(o.Timeout)
 	} else {
 		conn.SetTimeout(o.Timeout)
 	}
-	last := !conn.pool.settings.KeepAlive && !o.Twin
-	conn.writer.WriteRequest(req, last)
+	// Whether a request with an effect may go to another server depends on whether its first write failed.
+	conn.SetHolding(o.Harmless)
+	c.last = !conn.pool.settings.KeepAlive && !o.Twin
+	conn.writer.WriteRequest(c.request, c.last)
 	// A server can answer and close before it has read everything, so only a write that sent nothing ends the call.
 	if err := c.upload.start(conn); err != nil && conn.writer.Sent() == 0 {
 		failure := c.fail(err)
 		failure.Sent = false
 		return failure
 	}
+	return nil
+}
+
+// receive waits for the head of the final response on c.conn.
+func (c *Call) receive() *Failure {
+	conn, req, resp, o := c.conn, c.request, &c.Response, c.options
 	expecting := req.Continue
 	for interim := 0; ; {
 		err := conn.reader.ReadResponse(resp, req.IsHead())
@@ -194,7 +247,7 @@ func (c *Call) exchange(req *message.Request, o *Options) *Failure {
 		case err == nil && resp.Status == 101 && !req.Upgrade:
 			err = errUnasked101
 		case err == nil && !resp.Interim():
-			c.open = !last && !resp.Close && resp.Status != 101
+			c.open = !c.last && !resp.Close && resp.Status != 101
 			c.upload.setReplied()
 			return nil
 		case err == nil:
@@ -382,11 +435,11 @@ func (c *Call) canceledChan() <-chan struct{} {
 
 func (c *Call) setConn(conn *conn) (canceled bool) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.conn = conn; conn != nil && c.canceled {
+	if c.conn, canceled = conn, c.canceled; conn != nil && canceled {
 		conn.Interrupt(errCanceled)
 	}
-	return c.canceled
+	c.mu.Unlock()
+	return canceled
 }
 
 func (c *Call) setDialing(socket *sock.Conn) {

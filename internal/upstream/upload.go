@@ -23,6 +23,7 @@ type destination interface {
 type Upload struct {
 	source message.Source
 	limit  int
+	empty  bool // there is no body, so no other goroutine has a part in it and the lock is not needed
 
 	mu      sync.Mutex
 	left    int64 // bytes still to come, if the length is known
@@ -49,7 +50,7 @@ func (u *Upload) Reset(source message.Source, length int64, limit int) error {
 	if cap(kept) > 2*inlineSize {
 		kept = nil
 	}
-	*u = Upload{source: source, limit: limit, left: length, kept: kept, read: length == 0}
+	*u = Upload{source: source, limit: limit, empty: length == 0, left: length, kept: kept, read: length == 0}
 	for !u.read && u.err == nil && source.Ready() {
 		u.take(source.Next())
 	}
@@ -59,6 +60,15 @@ func (u *Upload) Reset(source message.Source, length int64, limit int) error {
 // ResetTo begins a body that is already whole. The arguments must outlast Wait.
 func (u *Upload) ResetTo(body []byte, trailer message.Header) {
 	*u = Upload{kept: body[:len(body):len(body)], trailer: trailer, read: true, limit: len(body)}
+}
+
+// Fill reads the body before any call is made, until it has ended or more than limit bytes are kept. It returns what is
+// kept, all of which is still sent.
+func (u *Upload) Fill(limit int) (body []byte, whole bool, err error) {
+	for !u.read && u.err == nil && len(u.kept) <= limit {
+		u.take(u.source.Next())
+	}
+	return u.kept, u.read && len(u.kept) <= limit, u.err
 }
 
 func (u *Upload) take(piece []byte, err error) {
@@ -118,6 +128,11 @@ func (u *Upload) Wait() {
 
 // start sends the head that c holds, and the body after it. It returns an error only from that first write.
 func (u *Upload) start(c *conn) error {
+	if u.empty {
+		err := c.writer.End(nil)
+		u.sent = err == nil
+		return err
+	}
 	u.mu.Lock()
 	u.target, u.sent, u.replied = c, false, false
 	inline := u.kept[:min(len(u.kept), inlineSize)]
@@ -205,6 +220,9 @@ func (u *Upload) awaited(expecting bool) bool {
 }
 
 func (u *Upload) setReplied() {
+	if u.empty {
+		return
+	}
 	u.mu.Lock()
 	u.replied, u.early = true, !u.read
 	u.mu.Unlock()
@@ -213,6 +231,9 @@ func (u *Upload) setReplied() {
 // stop ends the sending. It returns the source's error if it had one, and whether the server is known to have had the
 // whole body before it answered. If not, it may never read the body, and take it for the next request.
 func (u *Upload) stop() (taken bool, err error) {
+	if u.empty {
+		return u.sent, nil
+	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.target = nil; u.puller != nil {
