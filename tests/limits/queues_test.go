@@ -123,3 +123,31 @@ nats: {servers: ["nats://%s"]}`, says(t, ""), address)
 		return n
 	})
 }
+
+// Each table and queue is given more than it may hold, while the others stay full.
+func TestAllFullUnderTheLeastCap(t *testing.T) {
+	r, never := newLeastRig(t), hang(t)
+	testrig.Must(t, syscall.Mkfifo(r.path("log"), 0o600))
+	pipe, err := os.OpenFile(r.path("log"), os.O_RDWR, 0)
+	testrig.Must(t, err)
+	defer pipe.Close()
+	g := r.start(`upstreams: {u: [%q], go: [%q]}
+log: {access: log}
+tracing: {otlp: %[2]q}
+auth: {users: {secret_env: SECRET}}
+routes:
+  - {to: u, auth: users, require: {scope: x}, limit: {rate: 1/d, key: "header:K"}}
+  - {path: /shadowed, to: u, auth: none, migration: m}
+migrations: {m: {to: go, timeout: 5m}}`, says(t, pad("", "", 100*kb)), never.url)
+	for round := range 2 {
+		equal(t, "shadowed", g.flood(0, 200, func(int) (string, string) { return "/shadowed", "" }), "map[200:200]")
+		from := round * 250_000
+		equal(t, "with tokens", g.flood(from, from+5000, func(i int) (string, string) {
+			return "/", fmt.Sprintf("K: %d\r\nAuthorization: Bearer %s\r\n", i, token(kb+i%5000))
+		}), "map[403:5000]")
+		equal(t, "with keys", g.flood(from+5000, from+250_000, func(i int) (string, string) { return "/", fmt.Sprintf("K: %d\r\n", i) }), "map[401:245000]")
+	}
+	if g.evidence().Skipped["memory"] == 0 || g.metric("access_log_dropped_lines_total") == 0 || g.metric("trace_dropped_spans_total") == 0 {
+		t.Error("a queue was never full")
+	}
+}
