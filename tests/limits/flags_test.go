@@ -34,6 +34,18 @@ func TestFlagsEval(t *testing.T) {
 	})
 }
 
+func TestFlagsShortForm(t *testing.T) {
+	r := newRig(t, 4096)
+	load := func(flag string) string {
+		r.write("flags.yaml", "flags: {f: "+flag+"}")
+		return r.run("flags", "eval", "--datafile", "flags.yaml")
+	}
+	bothSides(t, "levels", 100, "exit 0", "100 levels", func(n int) string { return load("{variables: {v: " + nest("[", "1", "]", n-4) + "}}") })
+	bothSides(t, "values", 5_000_000, "exit 0", "5000000 values", func(n int) string {
+		return load("{rules: [{users: [" + strings.Repeat("a,", n-10) + "]}]}")
+	})
+}
+
 func TestFlagsOverOFREP(t *testing.T) {
 	r := newRig(t, usualCap)
 	r.write("flags.yaml", "flags: {f: on}")
