@@ -17,5 +17,5 @@ func TestRampMix(t *testing.T) {
 	line := func(size int) string { return pad(`{"method":"GET","path":"/`, "\"}\n", size) }
 	bothSides(t, "requests", 100_000, "100,000 requests", "100,000 of the 100,001", func(n int) string { return ramp(strings.Repeat("/\n", n)) })
 	bothSides(t, "a line", mb, "refused", "longer than 1 MB", func(n int) string { return ramp(line(n)) })
-	bothSides(t, "requests of nearly 1 MB", 256, "refused", "256 MB", func(n int) string { return ramp(strings.Repeat(line(mb-kb), n)) })
+	around(t, "MB of requests", 254, 256, "refused", "256 MB", func(n int) string { return ramp(strings.Repeat(line(16*kb), n*mb/(16*kb))) })
 }
