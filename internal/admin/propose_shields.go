@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"graft/internal/config"
+	"graft/internal/message"
 	"graft/internal/route"
 )
 
@@ -73,8 +74,7 @@ func beats(rule, other route.Rule, method, path string) bool {
 // movesWrites reports whether a shield, by listing its method, would move writes that stay on legacy now.
 func movesWrites(c claim) bool {
 	r := c.present
-	reads := slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodOptions}, c.Methods[0])
-	writes := r.Effect == config.EffectWrites || r.Effect == config.EffectByMethod && !reads
+	writes := r.Effect == config.EffectWrites || r.Effect == config.EffectByMethod && !message.IsRead(c.Methods[0])
 	return writes && r.Migration != nil && r.Methods == nil
 }
 

@@ -128,7 +128,7 @@ func (m subject) writes(s *body.Sample, endpoint string) bool {
 			routes = append(routes, r)
 		}
 	}
-	harmless := slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodOptions}, s.Method) && !s.Overrides()
+	harmless := message.IsRead(s.Method) && !s.Overrides()
 	return len(routes) == 0 && !harmless || slices.ContainsFunc(routes, func(r *config.Route) bool {
 		return r.Effect == config.EffectWrites || r.Effect == config.EffectByMethod && !harmless
 	})
