@@ -26,7 +26,8 @@ type Ask struct {
 	Cache, Timeout time.Duration
 }
 
-// Asker makes a GET request to an upstream, with the Host of the request at hand and one more field.
+// Asker makes a GET request to an upstream, with the Host of the request at hand and one more field. A 200 with
+// more than most bytes is an error.
 type Asker interface {
 	Ask(ask *Ask, credential message.Field, most int) (status int, body []byte, err error)
 }

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -201,7 +202,10 @@ func (x *exchange) Ask(ask *auth.Ask, credential message.Field, most int) (statu
 		return 0, nil, failure
 	}
 	defer call.Close()
-	content, _, err = readUpTo(call, most)
+	content, whole, err := readUpTo(call, most)
+	if err == nil && !whole && call.Response.Status == http.StatusOK { // of any other answer, only the status counts
+		err = fmt.Errorf("the answer is larger than %d MB", most>>20)
+	}
 	return call.Response.Status, content, err
 }
 

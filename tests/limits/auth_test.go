@@ -57,3 +57,21 @@ routes:
 		return post("/login", fmt.Sprint("name=", n))
 	})
 }
+
+func TestAnswersAboutSessions(t *testing.T) {
+	t.Parallel()
+	g := start(t, "upstreams: {u: [%q]}\nauth: {s: {ask: {to: u, path: /whoami}}}\nroutes: [{to: u, auth: s}]",
+		testrig.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+			var status, size int
+			if _, err := fmt.Sscanf(r.Header.Get("Cookie"), "s=%d-%d", &status, &size); err == nil && r.URL.Path == "/whoami" {
+				w.WriteHeader(status)
+				fmt.Fprint(w, pad(`{"sub":"ann","a":"`, `"}`, size))
+			}
+		}))
+	answered := func(status int) func(int) string {
+		return func(n int) string { return g.do("GET", "/", "", "Cookie", fmt.Sprintf("s=%d-%d", status, n)) }
+	}
+	bothSides(t, "a refusal", mb, "401", "401", answered(http.StatusUnauthorized))
+	bothSides(t, "an answer", mb, "200", "503", answered(http.StatusOK))
+	g.log.Await(t, "the answer is larger than 1 MB")
+}
