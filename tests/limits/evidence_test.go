@@ -6,6 +6,7 @@ import (
 	wire "encoding/binary"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -87,6 +88,20 @@ func TestSecrets(t *testing.T) {
 	bothSides(t, "a secret in another case", 15, "true", "false", func(n int) string { return echoed(letters[:n], strings.ToUpper(letters[:n])) })
 	bothSides(t, "layers of escapes", 3, "false", "true", func(n int) string {
 		return echoed(letters, "zqxjkvwy%"+strings.Repeat("25", n-1)+"7Aqxjkvwy")
+	})
+	tokens := func(n int) string {
+		random := rand.NewChaCha8([32]byte{})
+		items := make([]string, n)
+		for i := range items {
+			items[i] = fmt.Sprintf(`{"token":"%016x%016x"}`, random.Uint64(), random.Uint64())
+		}
+		return `"list":[` + strings.Join(items, ",") + "]"
+	}
+	around(t, "tokens in both replies", 11_000, 13_000, "true", "false", func(n int) string {
+		return fmt.Sprint(strings.Contains(s.diffs(answers{asJSON, "", `{"a":"fedora",` + tokens(n) + "}", `{"a":"cap",` + tokens(n) + "}"}), "fedora"))
+	})
+	around(t, "tokens in one reply", 22_000, 26_000, "true", "false", func(n int) string {
+		return fmt.Sprint(strings.Contains(s.diffs(answers{asJSON, "", `{"a":"fedora",` + tokens(n) + "}", `{"a":"cap"}`}), "fedora"))
 	})
 	bothSides(t, "a body that is searched for a path's secret", 64*kb, `"/{id}"`, `"/zqxj`, func(n int) string {
 		name := "zqxj-k" + word(n%10)
