@@ -1,6 +1,7 @@
 package flags
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -25,7 +26,8 @@ type Datafile struct {
 	digest string
 }
 
-// Parse reads a datafile of either form, of up to 64 MiB.
+// Parse reads a datafile of either form, of up to 64 MiB. If the process has a memory limit, from GOMEMLIMIT or
+// [runtime/debug.SetMemoryLimit], a datafile whose reading would not fit under it is an error.
 func Parse(data []byte) (*Datafile, error) {
 	if len(data) > source.MaxSize {
 		return nil, fmt.Errorf("the datafile is over %d MiB", source.MaxSize>>20)
@@ -33,6 +35,12 @@ func Parse(data []byte) (*Datafile, error) {
 	text, err := yamltext.Decode(data)
 	if err != nil {
 		return nil, err
+	}
+	// Telling the forms apart reads JSON, and the short form never costs less than Optimizely's.
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && json.Valid(text) {
+		if err := yamltext.Fits(optimizely.Cost(text)); err != nil {
+			return nil, err
+		}
 	}
 	compile := short.Compile
 	if isOptimizely(text) {

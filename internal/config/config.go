@@ -3,8 +3,8 @@
 package config
 
 import (
+	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -241,7 +241,10 @@ func read(file string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, maxFile+1))
+	text, err := yamltext.Read(f, maxFile)
+	if _, ok := errors.AsType[*yamltext.Error](err); ok {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
 	if len(text) > maxFile {
 		return nil, fmt.Errorf("%s is larger than %d MB", file, maxFile>>20)
 	}

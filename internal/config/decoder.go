@@ -54,7 +54,9 @@ func (d *decoder) err() error {
 			break
 		}
 		text := p.text()
-		if d.file != "" {
+		if d.file != "" && p.line == 0 {
+			text = d.file + ": " + text
+		} else if d.file != "" {
 			text = fmt.Sprintf("%s:%d: %s", d.file, p.line, text)
 		}
 		if len(errs) == 0 || errs[len(errs)-1].Error() != text { // an anchor's mistake is met at each alias

@@ -10,6 +10,9 @@ import (
 	"graft/internal/yamltext"
 )
 
+// perValue is how many bytes a key or a value takes, as a node and in a Config.
+const perValue = 100
+
 // node is a YAML value with its aliases and merges resolved. A scalar keeps its text: the key that it is under decides
 // its type, so that a migration called "no" or "1.10" keeps its name. A nil *node is an absent or null value.
 type node struct {
@@ -94,7 +97,7 @@ func (d *decoder) skim(file []byte) *node {
 	var document *yaml.Node
 	text, err := yamltext.Decode(file)
 	if err == nil {
-		document, err = yamltext.Parse(text)
+		document, err = yamltext.Parse(text, perValue)
 	}
 	if fault, ok := errors.AsType[*yamltext.Error](err); ok {
 		d.failAt(fault.Line, "%s", fault.Cause)

@@ -1,5 +1,6 @@
 // Package yamltext reads YAML as people save and type it, for graft.yaml and for datafiles. Its errors name the cause in
-// the writer's terms, where the parser's would only say what it expected.
+// the writer's terms, where the parser's would only say what it expected. It refuses a file whose reading would not fit
+// in memory.
 package yamltext
 
 import (
@@ -18,19 +19,29 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Error is the type of every error of this package.
+// Error is the type of every error of this package, but for those of a reader.
 type Error struct {
+	// Line is 0 for the file as a whole.
 	Line  int
 	Cause string
 }
 
-func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Cause) }
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return e.Cause
+	}
+	return fmt.Sprintf("line %d: %s", e.Line, e.Cause)
+}
 
-// Decode returns a file as UTF-8 with no byte order mark. With a mark, it may be UTF-16.
-func Decode(file []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
-	if err != nil {
-		return nil, &Error{1, err.Error()}
+// Decode returns a file as UTF-8 with no byte order mark. With a mark, it may be UTF-16. Without one, it is not copied.
+func Decode(file []byte) (text []byte, err error) {
+	if text = file; len(file) > 0 && (file[0] == 0xef || file[0] >= 0xfe) {
+		if err := Fits(3 * int64(len(file))); err != nil {
+			return nil, err
+		}
+		if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), file); err != nil {
+			return nil, &Error{1, err.Error()}
+		}
 	}
 	number := 0
 	for line := range bytes.Lines(text) {
@@ -41,10 +52,29 @@ func Decode(file []byte) ([]byte, error) {
 	return text, nil
 }
 
-// Parse returns the one document in what Decode gave, or nil if there is none.
-func Parse(text []byte) (root *yaml.Node, err error) {
+// Parse returns the one document in what Decode gave, or nil if there is none. It fails unless there is room to parse it,
+// and for the caller then to keep so many bytes for each key and value, with aliases expanded.
+func Parse(text []byte, kept int64) (*yaml.Node, error) {
+	peak, largest := cost(text, kept)
+	if err := Fits(peak); err != nil {
+		return nil, err
+	}
+	root, err := parse(text, largest)
+	if root == nil {
+		return nil, err
+	}
+	e := expansion{kept: kept, anchors: map[*yaml.Node]int64{}}
+	if weight := e.weigh(root); len(e.anchors) > 0 {
+		if err := Fits(weight); err != nil {
+			return nil, err
+		}
+	}
+	return root, nil
+}
+
+func parse(text []byte, largest int64) (root *yaml.Node, err error) {
 	text = joinSurrogates(text)
-	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for documents := yaml.NewDecoder(&sweeper{text: bytes.NewReader(text), largest: largest}); ; {
 		var document yaml.Node
 		switch err := documents.Decode(&document); {
 		case errors.Is(err, io.EOF):

@@ -13,7 +13,7 @@ func read(file string) (value string, err error) {
 	if err != nil {
 		return "", err
 	}
-	root, err := Parse(text)
+	root, err := Parse(text, 0)
 	if root == nil || len(root.Content) < 2 {
 		return "", err
 	}

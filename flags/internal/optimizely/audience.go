@@ -5,10 +5,14 @@ import (
 	"slices"
 
 	"graft/flags/internal/rules"
+	"graft/internal/yamltext"
 )
 
 // maxDepth bounds the nesting of conditions, which are evaluated by recursion. Optimizely's editor makes four levels.
 const maxDepth = 100
+
+// noRoom stands for the conditions of a datafile that will be refused.
+var noRoom = new(rules.Condition)
 
 func (c *compiler) compileAudiences(d *datafile) error {
 	typed := map[string]bool{}
@@ -22,7 +26,11 @@ func (c *compiler) compileAudiences(d *datafile) error {
 		}
 		if text, ok := a.Conditions.(string); ok {
 			a.Conditions = nil
-			if err := decode([]byte(text), &a.Conditions); err != nil {
+			err := yamltext.Fits(Cost([]byte(text)))
+			if err == nil {
+				err = decode([]byte(text), &a.Conditions)
+			}
+			if err != nil {
 				return fmt.Errorf("the conditions of audience %q: %w", a.Name, err)
 			}
 		}
@@ -92,6 +100,8 @@ func (c *compiler) ruleAudience(r *compiled) *rules.Condition {
 func (c *compiler) tree(owner string, node any, depth int, leaf func(any) *rules.Condition) *rules.Condition {
 	list, isList := node.([]any)
 	switch {
+	case !c.meter.Spend(perCondition):
+		return noRoom
 	case !isList:
 		return leaf(node)
 	case len(list) == 0 || len(list) == 1 && list[0] == "not":

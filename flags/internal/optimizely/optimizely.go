@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"graft/flags/internal/rules"
+	"graft/internal/yamltext"
 )
 
 // maxWarnings bounds what a load logs.
@@ -20,6 +21,7 @@ const maxWarnings = 1000
 type compiler struct {
 	set       *rules.Set
 	err       error // the first fault in a rule that refuses the datafile
+	meter     yamltext.Meter
 	warned    map[string]bool
 	audiences map[string]*rules.Condition
 	segments  map[string][]string // the ODP segments of each audience
@@ -36,6 +38,9 @@ type compiled struct {
 
 // Compile reads a datafile.
 func Compile(text []byte) (*rules.Set, error) {
+	if err := yamltext.Fits(Cost(text)); err != nil {
+		return nil, err
+	}
 	var loose map[string]any
 	if err := decode(text, &loose); err != nil {
 		return nil, err
@@ -47,24 +52,25 @@ func Compile(text []byte) (*rules.Set, error) {
 	if loose["featureFlags"] == nil && loose["experiments"] == nil {
 		return nil, errors.New(`the datafile has neither "featureFlags" nor "experiments"`)
 	}
+	c := &compiler{
+		set:    &rules.Set{Flags: map[string]*rules.Flag{}, Experiments: map[string]*rules.Rule{}},
+		warned: map[string]bool{}, audiences: map[string]*rules.Condition{}, segments: map[string][]string{},
+		rules: map[string]*compiled{}, values: map[string][]value{},
+	}
+	c.unknownKeys("the datafile", loose, datafileKeys) // first, so that the two decodings are never held together
 	var d datafile
 	if err := decode(text, &d); err != nil {
 		return nil, err
 	}
-	c := &compiler{
-		set: &rules.Set{Flags: map[string]*rules.Flag{}, Experiments: map[string]*rules.Rule{}, Project: rules.Project{
-			Account: d.AccountID, ID: d.ProjectID, Revision: d.Revision, AnonymizeIP: d.AnonymizeIP, BotFiltering: d.BotFiltering,
-			AllDecisions: d.SendFlagDecisions, Attributes: ids(d.Attributes), Events: ids(d.Events),
-		}},
-		warned: map[string]bool{}, audiences: map[string]*rules.Condition{}, segments: map[string][]string{},
-		rules: map[string]*compiled{}, values: map[string][]value{},
+	c.set.Project = rules.Project{
+		Account: d.AccountID, ID: d.ProjectID, Revision: d.Revision, AnonymizeIP: d.AnonymizeIP, BotFiltering: d.BotFiltering,
+		AllDecisions: d.SendFlagDecisions, Attributes: ids(d.Attributes), Events: ids(d.Events),
 	}
-	c.unknownKeys("the datafile", loose, datafileKeys)
 	if err := c.compileAudiences(&d); err != nil {
 		return nil, err
 	}
-	if c.compileRules(&d); c.err != nil {
-		return nil, c.err
+	if c.compileRules(&d); c.meter.Err != nil || c.err != nil {
+		return nil, cmp.Or(c.meter.Err, c.err)
 	}
 	rollouts := map[string][]rule{}
 	for _, r := range d.Rollouts {
@@ -73,6 +79,9 @@ func Compile(text []byte) (*rules.Set, error) {
 	for _, f := range d.FeatureFlags {
 		if err := c.compileFlag(&f, rollouts); err != nil {
 			return nil, fmt.Errorf("flag %q: %w", f.Key, err)
+		}
+		if !c.meter.Spend(perRule + len(rollouts[f.RolloutID])*perShare) {
+			return nil, c.meter.Err
 		}
 	}
 	return c.set, nil
@@ -133,7 +142,7 @@ func (c *compiler) compileRules(d *datafile) {
 			c.warn("group %q has the unknown policy %q, so its experiments overlap", g.ID, g.Policy)
 		}
 		for _, source := range g.Experiments {
-			if r := add(&source, rules.Experiment); g.Policy == "random" {
+			if r := add(&source, rules.Experiment); g.Policy == "random" && c.meter.Spend(len(g.TrafficAllocation)*perShare) {
 				r.Group = &rules.Group{ID: g.ID}
 				for _, a := range g.TrafficAllocation {
 					r.Group.Ranges = append(r.Group.Ranges, rules.GroupRange{End: c.end(a, fmt.Sprintf("group %q", g.ID)), Own: a.EntityID != "" && a.EntityID == r.ID})
@@ -160,6 +169,9 @@ func (c *compiler) compileRules(d *datafile) {
 }
 
 func (c *compiler) compileRule(source *rule, kind rules.Kind) *compiled {
+	if !c.meter.Spend(perRule + len(source.Variations)*perCondition + len(source.ForcedVariations)*perVariable) {
+		return &compiled{Rule: &rules.Rule{Stopped: true}}
+	}
 	r := &compiled{source: source, variations: map[string]*rules.Variation{}, Rule: &rules.Rule{
 		Kind: kind, Key: source.Key, ID: source.ID, Layer: source.LayerID, Stopped: source.Status != "Running",
 		Delivery: source.Type == "td", Spares: source.ExcludeTargetedDeliveries,
@@ -269,7 +281,7 @@ func (c *compiler) compileFlag(source *flag, rollouts map[string][]rule) error {
 
 // override works out a flag's variables under a variation. One that is off leaves them at their defaults.
 func (c *compiler) override(f *rules.Flag, source *flag, variables []variable, v *rules.Variation) {
-	if v == nil || !v.Enabled || len(c.values[v.ID]) == 0 || f.Values[v] != nil {
+	if v == nil || !v.Enabled || len(c.values[v.ID]) == 0 || f.Values[v] != nil || !c.meter.Spend(len(f.Defaults)*perVariable) {
 		return
 	}
 	f.Values[v] = slices.Clone(f.Defaults)

@@ -42,11 +42,19 @@ func Compile(text []byte) (*rules.Set, error) {
 		return nil, fmt.Errorf("line %d: version %.40q of the short form is unknown: this graft reads version 1", v.Line, v.Value)
 	}
 	if top["flags"] != nil {
-		for _, e := range c.entries(top["flags"], "flags") {
-			c.set.Flags[e.key.Value] = c.flag(e.key.Value, e.value)
+		// A flag's nodes are larger than what it compiles to, and each is let go as soon as it has been.
+		flags := c.entries(top["flags"], "flags")
+		top["flags"].Content = nil
+		for i, e := range flags {
+			if flags[i] = (entry{}); c.meter.Spend(perEntry) {
+				c.set.Flags[e.key.Value] = c.flag(e.key.Value, e.value)
+			}
 		}
 	} else if len(c.problems) == 0 {
 		c.fail(root, "the datafile has no `flags`")
+	}
+	if c.meter.Err != nil { // what was left out may have caused the problems
+		return nil, c.meter.Err
 	}
 	return c.set, errors.Join(c.problems...)
 }
@@ -75,6 +83,9 @@ func (c *compiler) flag(name string, n *yaml.Node) *rules.Flag {
 		rest = 0
 		named := map[string]bool{lastRule: true}
 		for _, item := range items(n) {
+			if !c.meter.Spend(perEntry) {
+				break
+			}
 			r := c.rule(f, salt, item)
 			if named[r.Key] {
 				c.fail(item, "the flag already has a rule named %q", r.Key)
@@ -125,14 +136,16 @@ func (c *compiler) rule(f *rules.Flag, salt string, n *yaml.Node) *rules.Rule {
 	}
 	if n := fields["when"]; n != nil {
 		for _, e := range c.entries(n, "when") {
-			conditions = append(conditions, c.conditions(e.key.Value, e.value)...)
+			if c.meter.Spend(perEntry + len(e.key.Value)) {
+				conditions = append(conditions, c.conditions(e.key.Value, e.value)...)
+			}
 		}
 	}
 	if len(conditions) == 0 && len(c.problems) == before {
 		c.fail(n, "a rule needs `when` or `users`: what everyone else gets is the flag's `default`")
 	}
 	r.Audience = rules.Join(rules.And, conditions)
-	if n := fields["variables"]; n != nil {
+	if n := fields["variables"]; n != nil && c.meter.Spend(len(f.Defaults)*perVariable) {
 		values := slices.Clone(f.Defaults)
 		for _, e := range c.entries(n, "variables") {
 			if i := slices.IndexFunc(values, func(v rules.Variable) bool { return v.Name == e.key.Value }); i >= 0 {

@@ -57,7 +57,9 @@ func (c *compiler) condition(attribute, operator string, n *yaml.Node) *rules.Co
 	case "contains":
 		var parts []*rules.Condition
 		for _, item := range items(n) {
-			parts = append(parts, match("substring", item, asText))
+			if c.meter.Spend(perEntry + len(attribute) + len(item.Value)) {
+				parts = append(parts, match("substring", item, asText))
+			}
 		}
 		condition = rules.Join(rules.Or, parts)
 	case "lt", "le", "gt", "ge":
@@ -76,6 +78,9 @@ func (c *compiler) choices(n *yaml.Node, what string) (*rules.Choices, string) {
 	choices := &rules.Choices{Strings: map[string]bool{}}
 	var shown []string
 	for _, item := range items(n) {
+		if !c.meter.Spend(perItem + len(item.Value)) {
+			break
+		}
 		text, _ := c.choice(item, what)
 		choices.Strings[text] = true
 		if number := rules.ParseNumber(text); !math.IsNaN(number) {
@@ -142,6 +147,9 @@ func (c *compiler) variable(e entry, kind string) rules.Variable {
 		text = fmt.Sprint(c.boolean(n, fmt.Sprintf("variable %q", name)))
 	default:
 		text, ok = c.scalar(n, fmt.Sprintf("variable %q", name))
+	}
+	if !c.meter.Spend(perItem + len(text)) {
+		return rules.Variable{}
 	}
 	v := rules.NewVariable(name, kind, text)
 	if numeric := kind == rules.TypeInteger || kind == rules.TypeDouble; ok && numeric && (v.Type == "" || leadingZero.MatchString(text)) {

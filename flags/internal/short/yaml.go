@@ -17,9 +17,13 @@ const (
 	maxDepth    = 100
 )
 
+// About how many bytes are kept for an entry of a mapping, for an item of a list, and for a copy of a variable.
+const perEntry, perItem, perVariable = 500, 150, 48
+
 // reader reads YAML nodes. It notes each mistake and goes on, so that one run reports them all.
 type reader struct {
 	problems []error
+	meter    yamltext.Meter
 }
 
 func (r *reader) fail(n *yaml.Node, format string, args ...any) {
@@ -30,7 +34,7 @@ func (r *reader) fail(n *yaml.Node, format string, args ...any) {
 
 // parse returns the one document of a file, with no alias left in it.
 func parse(text []byte) (*yaml.Node, error) {
-	root, err := yamltext.Parse(text)
+	root, err := yamltext.Parse(text, 0) // compiling is metered
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +71,9 @@ type entry struct{ key, value *yaml.Node }
 func (r *reader) entries(n *yaml.Node, what string) []entry {
 	if n.Kind != yaml.MappingNode {
 		r.fail(n, "%s must be a mapping of keys", what)
+		return nil
+	}
+	if !r.meter.Spend(len(n.Content) * perItem / 2) {
 		return nil
 	}
 	var own, merged []entry

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"graft/internal/yamltext"
 )
 
 // MaxSize is the largest datafile, after any content coding is undone.
@@ -156,7 +158,7 @@ func readFile(path string) ([]byte, error) {
 }
 
 func read(r io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
+	data, err := yamltext.Read(r, MaxSize)
 	if len(data) > MaxSize {
 		return nil, fmt.Errorf("the datafile is over %d MiB", MaxSize>>20)
 	}
