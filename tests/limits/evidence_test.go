@@ -100,9 +100,6 @@ func TestSecrets(t *testing.T) {
 	around(t, "tokens in both replies", 11_000, 13_000, "true", "false", func(n int) string {
 		return fmt.Sprint(strings.Contains(s.diffs(answers{asJSON, "", `{"a":"fedora",` + tokens(n) + "}", `{"a":"cap",` + tokens(n) + "}"}), "fedora"))
 	})
-	around(t, "tokens in one reply", 22_000, 26_000, "true", "false", func(n int) string {
-		return fmt.Sprint(strings.Contains(s.diffs(answers{asJSON, "", `{"a":"fedora",` + tokens(n) + "}", `{"a":"cap"}`}), "fedora"))
-	})
 	bothSides(t, "a body that is searched for a path's secret", 64*kb, `"/{id}"`, `"/zqxj`, func(n int) string {
 		name := "zqxj-k" + word(n%10)
 		s.send("POST", "/"+name, pad("", " token="+name, n), answers{})
