@@ -41,6 +41,11 @@ var (
 		name: "graft-all", conf: "graft.yaml", command: graftCommand, isGraft: true, logs: true, carries: true, verifies: true, migrates: true,
 	}
 
+	// graft as in a container that forbids io_uring.
+	graftNoUring = contender{name: "graft-no-uring", conf: "graft.yaml", isGraft: true, command: func(s *setup) []string {
+		return append([]string{"env", "GRAFT_IO_URING=off"}, graftCommand(s)...)
+	}}
+
 	// HAProxy with its pipes enlarged, as graft enlarges its own. Few run it so, and it more than halves the cost.
 	haproxyLargePipes = contender{name: "haproxy-pipes", conf: "haproxy.cfg", variant: "large-pipes", command: haproxyCommand}
 )

@@ -45,9 +45,9 @@ var (
 var works = []work{
 	{
 		name: "small", title: "Small replies, 64 connections",
-		path: "/small", busy: 64, rounds: 5, seconds: 2, latency: true,
-		contenders: proxies, columns: loadColumns,
-		targets: []target{cpuAtMost(1.0, graft, nginx, haproxy), cpuAtMost(0.85, graft, nginx, haproxy), noFailures(graft)},
+		path: "/small", busy: 64, rounds: 7, seconds: 2, latency: true,
+		contenders: append(slices.Clone(proxies), graftNoUring), columns: loadColumns,
+		targets: []target{cpuAtMost(0.85, graft, nginx, haproxy), cpuAtMost(1.0, graftNoUring, nginx, haproxy), noFailures(graft)},
 	},
 	{
 		// Alone, because replies would pile up in a proxy whose clients were paused.

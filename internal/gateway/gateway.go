@@ -32,6 +32,7 @@ import (
 	"graft/internal/config"
 	"graft/internal/functions"
 	"graft/internal/migration"
+	"graft/internal/sock"
 	"graft/internal/store"
 )
 
@@ -75,7 +76,7 @@ type Environment struct {
 func Start(c *config.Config, env Environment) (*Gateway, error) {
 	log := env.Log
 	g := &Gateway{log: log, env: env, stop: make(chan struct{}), stopped: make(chan struct{})}
-	g.workers = workers[*conn]{hire: g.newHTTP1Worker, running: new(sync.WaitGroup)}
+	g.workers = workers[*conn]{hire: g.newHTTP1Worker, spent: sock.Flush, running: new(sync.WaitGroup)}
 	g.comparing.init(log)
 	g.flags.log = log
 	if err := g.server.listen(g, c.Listen); err != nil {

@@ -112,7 +112,7 @@ func (h *http1) serve() (parked bool) {
 			more = h.finish()
 		default:
 			if more = false; c.http2.Load() == nil {
-				c.close()
+				h.close()
 			}
 		}
 	}
@@ -123,7 +123,7 @@ func (h *http1) serve() (parked bool) {
 func (h *http1) finish() (more bool) {
 	c := h.conn
 	if c.http1 = nil; !h.conclude() {
-		c.close()
+		h.close()
 		return false
 	}
 	return h.reader.Buffered() > 0 || !c.idle(h.exchange.ended)
@@ -178,6 +178,11 @@ func (h *http1) conclude() bool {
 		c.CloseWrite() // tells the client that nothing was cut off
 	}
 	return false
+}
+
+func (h *http1) close() {
+	h.conn.Settle(h.exchange.gateway.plan.Load().Timeouts.Client)
+	h.conn.close()
 }
 
 func (h *http1) linger() {

@@ -116,6 +116,7 @@ type extraCaller struct {
 	*lane
 	call    upstream.Call
 	upload  upstream.Upload
+	options upstream.Options
 	unwatch func() bool
 	took    time.Duration // until the last answer began
 
@@ -251,7 +252,8 @@ func (e *extraCaller) fetch(p *pair, answer *body.Capture, timeout time.Duration
 	if e.side == stage.GoSide && !e.timing {
 		p.watch(nil)
 	}
-	failure := e.call.Do(e.pool, req, &e.upload, &upstream.Options{Timeout: timeout, Total: true, Harmless: true, Twin: true})
+	e.options = upstream.Options{Timeout: timeout, Total: true, Harmless: true, Twin: true}
+	failure := e.call.Do(e.pool, req, &e.upload, &e.options)
 	p.unwatch()
 	req.Header = req.Header[:fields]
 	if failure != nil {

@@ -264,7 +264,7 @@ func (x *exchange) finishPair(side stage.Side, err error) (handed bool) {
 	return handed
 }
 
-// dropPair gives up comparing this request, if it was to be compared. migrate still has to release the pair.
+// dropPair gives up comparing this request, if it was to be compared. answerMoving still has to release the pair.
 func (x *exchange) dropPair(reason migration.Skip) {
 	if x.pair != nil {
 		x.pair.period.Skip(reason)

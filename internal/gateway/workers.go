@@ -17,6 +17,7 @@ type worker[Job any] interface {
 // goroutine, with no switch between them. The worker that rested least is called first, while its memory is still in the cache.
 type workers[Job any] struct {
 	hire    func() worker[Job]
+	spent   func() // if it is set, a worker calls it when its job has left none in the queue
 	running *sync.WaitGroup
 	// limit is the most workers; 0 is any number. Past it, up to room jobs wait.
 	limit, room int
@@ -94,6 +95,11 @@ func (ws *workers[Job]) next(r *rest, isNew bool) (job Job, ok bool) {
 		ws.coming = false
 	} else {
 		ws.jobs--
+		if ws.spent != nil && ws.first == len(ws.queue) {
+			ws.mu.Unlock()
+			ws.spent()
+			ws.mu.Lock()
+		}
 	}
 	for ws.first == len(ws.queue) {
 		if ws.retired {

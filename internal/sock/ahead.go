@@ -13,23 +13,35 @@ type ahead struct {
 	more  bool // the socket may have more
 }
 
-// readAhead is called, with c.mu held, for an event that says that c is readable.
-func (c *Conn) readAhead() {
-	a, b := &c.ahead, &c.poller.batch
-	if a.slot != nil {
-		a.more = true
-		return
+// readAhead reads from the Conns that are waited for, and marks their events.
+func (b *batch) readAhead(events []event) {
+	calls := b.reads[:0]
+	for i := range events {
+		e, c := &events[i], events[i].conn
+		if !e.readable || !c.mu.TryLock() {
+			continue
+		}
+		// While its reader waits, no other read can be under way.
+		if c.ahead.slot == nil && c.brief && (c.in.waiting || c.parked != nil) {
+			c.ahead.slot = b.takeSlot()
+			e.answered = c.ahead.slot != nil
+		}
+		if e.answered {
+			calls = append(calls, call{conn: c, fd: c.fd, bytes: c.ahead.slot.bytes[:]})
+		} else {
+			c.mu.Unlock()
+		}
 	}
-	// While its reader waits, no other read can be under way.
-	if !c.brief || !c.in.waiting && c.parked == nil || b.now() == 0 {
-		return
-	}
-	if a.slot = b.takeSlot(); a.slot != nil {
-		n, errno := receive(c.fd, a.slot.bytes[:], 0)
-		a.bytes, a.errno, a.more = a.slot.bytes[:n], errno, n == 0 || n == aheadSize
+	b.make(calls)
+	for i := range calls {
+		c, n, errno := calls[i].conn, calls[i].n, calls[i].errno
+		a := &c.ahead
+		a.bytes, a.errno, a.more, c.in.ready = a.slot.bytes[:n], errno, n == 0 || n == aheadSize, true
 		if c.brief = n < aheadSize; errno == unix.EAGAIN || errno == unix.EINTR {
 			a.drop()
 		}
+		c.mu.Unlock()
+		calls[i].conn = nil
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A poller that finds several sockets ready at once has their work done as a batch: first the reads, then whatever their
@@ -13,7 +15,9 @@ import (
 const (
 	// minBatch is the fewest events that are worth a batch.
 	minBatch = 2
-	// maxHeld is the most writes that are held together, which bounds the wait of the first.
+	// maxCalls is the most reads that are made together.
+	maxCalls = 64
+	// maxHeld is the most writes that are held together.
 	maxHeld = 32
 	// maxHeldSize is the largest write that is held. A larger one gains less than its copy costs.
 	maxHeldSize = 2 << 10
@@ -26,13 +30,39 @@ type batch struct {
 	mu   sync.Mutex // taken after a Conn's
 	held *bundle    // nil if no write is held
 
-	slots [64]slot
-	next  int // the first slot that this batch has not tried; it belongs to the poller
+	uring *uring
+
+	// These belong to the poller.
+	slots [maxCalls]slot
+	next  int // the first slot that this batch has not tried
+	reads [maxCalls]call
+}
+
+// call is a read or a write that is made together with others, and its result. Its Conn is locked meanwhile. Whoever has one
+// Conn locked only tries for the next, so that no two can wait for each other.
+type call struct {
+	conn  *Conn
+	fd    int
+	bytes []byte // not empty, and not on a stack
+	write bool
+	n     int
+	errno unix.Errno
+}
+
+func (b *batch) make(calls []call) {
+	for i := b.uring.make(calls); i < len(calls); i++ {
+		if c := &calls[i]; c.write {
+			c.n, c.errno = send(c.fd, c.bytes, sendFlags(false))
+		} else {
+			c.n, c.errno = receive(c.fd, c.bytes, 0)
+		}
+	}
 }
 
 // bundle is some held writes.
 type bundle struct {
 	conns [maxHeld]*Conn
+	calls [maxHeld]call
 	count int
 	size  int
 	bytes [maxHeld * maxHeldSize]byte
@@ -48,12 +78,26 @@ func (b *batch) begin(now time.Duration) {
 // finish lets the goroutines that the batch woke run, and sends what they wrote.
 func (b *batch) finish() {
 	runtime.Gosched()
+	b.began.Store(0)
+	b.flush()
+}
+
+func (b *batch) flush() {
 	b.mu.Lock()
 	held := b.held
 	b.held = nil
-	b.began.Store(0)
 	b.mu.Unlock()
-	held.send()
+	b.send(held)
+}
+
+// Flush sends the writes that are held. A goroutine that has run out of work calls it, since the poller's turn may come
+// only after that of some long computation.
+func Flush() {
+	for i := range pollers {
+		if p := pollers[i].Load(); p != nil && p.batch.now() != 0 {
+			p.batch.flush()
+		}
+	}
 }
 
 // now returns a recent reading of Now at less cost, or 0 if there is none.
@@ -77,17 +121,37 @@ func (b *batch) add(c *Conn, p []byte) (kept []byte, full *bundle) {
 	return kept, full
 }
 
-// send pushes each write and gives the bundle up. h may be nil.
-func (h *bundle) send() {
+// send pushes each write of a bundle, and gives the bundle up. h may be nil.
+func (b *batch) send(h *bundle) {
 	if h == nil {
 		return
 	}
-	for i, c := range h.conns[:h.count] {
+	calls, busy := h.calls[:0], h.conns[:0]
+	for _, c := range h.conns[:h.count] {
+		switch {
+		case !c.mu.TryLock():
+			busy = append(busy, c)
+		case c.held.bytes == nil:
+			c.mu.Unlock()
+		default:
+			calls = append(calls, call{conn: c, fd: c.fd, bytes: c.held.bytes, write: true})
+		}
+	}
+	b.make(calls)
+	for i := range calls {
+		c := calls[i].conn
+		if c.pushed(calls[i].n, calls[i].errno) {
+			c.push()
+		}
+		c.mu.Unlock()
+	}
+	for _, c := range busy {
 		c.mu.Lock()
 		c.push()
 		c.mu.Unlock()
-		h.conns[i] = nil
 	}
+	clear(calls)
+	clear(h.conns[:h.count])
 	h.count, h.size = 0, 0
 	bundles.Put(h)
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,6 +24,9 @@ type scripted struct {
 
 func newScripted(t *testing.T) *scripted {
 	s := &scripted{t: t}
+	if s.batch.uring = newUring(); s.batch.uring != nil {
+		t.Cleanup(s.batch.uring.close)
+	}
 	s.conns.Store(new(table))
 	s.batch.begin(Now())
 	return s
@@ -87,7 +91,15 @@ func (e end) arrive(text string) {
 	e.Park(make(signal, 1))
 	_, err := unix.Write(e.far, []byte(text))
 	must(e.t, err)
-	e.notify(event{readable: true})
+	e.report(event{readable: true})
+}
+
+// report delivers an event within the batch.
+func (e end) report(what event) {
+	what.conn = e.Conn
+	events := []event{what}
+	e.poller.batch.readAhead(events)
+	e.notify(events[0], 0)
 }
 
 // read returns all that the Conn can read without another event, in pieces of a size.
@@ -170,19 +182,9 @@ func TestAHeldWriteWaitsForRoom(t *testing.T) {
 		meanwhile func(end)
 		want      string
 	}{
-		"open":   {func(end) {}, "held"},
-		"shut":   {func(e end) { e.CloseWrite() }, "held$"},
-		"closed": {func(e end) { _ = e.Close() }, "held$"},
-		"reset":  {func(e end) { e.Reset() }, "$"},
-		"closed, and the peer stays silent": {func(e end) {
-			_ = e.Close()
-			e.SetTimeout(time.Millisecond) // in place of heldLinger
-			for e.poller.find(e.fd) != nil {
-				time.Sleep(time.Millisecond)
-			}
-			e.mu.Lock() // until the descriptor is closed
-			defer e.mu.Unlock()
-		}, "$"},
+		"open":  {func(end) {}, "held"},
+		"shut":  {func(e end) { e.CloseWrite() }, "held$"},
+		"reset": {func(e end) { e.Reset() }, "$"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScripted(t)
@@ -197,7 +199,7 @@ func TestAHeldWriteWaitsForRoom(t *testing.T) {
 			}
 			c.meanwhile(e)
 			got := strings.TrimLeft(e.take(), "\x00")
-			if e.notify(event{writable: true}); !strings.HasSuffix(got, "$") {
+			if e.notify(event{writable: true}, 0); !strings.HasSuffix(got, "$") {
 				got += e.take()
 			}
 			if got != c.want {
@@ -216,18 +218,48 @@ func TestAWriteWaitsBehindAStuckOne(t *testing.T) {
 		t.Fatal(err)
 	}
 	e.take()
-	e.notify(event{writable: true})
+	e.notify(event{writable: true}, 0)
 	e.write("second")
 	e.CloseWrite()
 	e.expect("firstsecond$")
 }
 
+// What was reported as written arrives, or else the peer sees an error and not an end.
+func TestClosingWithAStuckWrite(t *testing.T) {
+	for _, timeout := range []time.Duration{patience, time.Millisecond} {
+		a, b := pair(t)
+		must(t, unix.SetsockoptInt(a.fd, unix.SOL_SOCKET, unix.SO_SNDBUF, 1))
+		want := 0
+		for a.mu.Lock(); !a.held.stuck; want += maxHeldSize {
+			a.held.bytes = make([]byte, maxHeldSize)
+			a.push()
+		}
+		a.mu.Unlock()
+		closed := make(chan error, 1)
+		go func() {
+			a.Settle(timeout)
+			closed <- a.Close()
+		}()
+		if timeout != patience {
+			<-closed
+		}
+		if got, err := io.ReadAll(b); (len(got) == want) != (err == nil) || timeout == patience && err != nil {
+			t.Errorf("after %s: %d of %d bytes, and %v", timeout, len(got), want, err)
+		}
+	}
+}
+
 func TestAHeldWriteThatFailsFailsTheNext(t *testing.T) {
 	s := newScripted(t)
 	e := s.connect()
+	broken := make(signal, 1)
+	e.OnBreak(broken)
 	e.write("lost")
 	must(t, unix.Shutdown(e.far, unix.SHUT_RD))
 	s.batch.finish()
+	if e.report(event{readable: true, marked: true}); !e.Lost() || len(broken) == 0 {
+		t.Error("the failure went unnoticed")
+	}
 	s.batch.begin(Now())
 	if _, err := e.Write([]byte("next")); !errors.Is(err, unix.EPIPE) {
 		t.Error(err)
@@ -260,7 +292,7 @@ func TestWhatFollowsAReadAheadIsNoticed(t *testing.T) {
 	e.Park(make(signal, 1))
 	_, _ = unix.Write(e.far, []byte("last"))
 	must(t, unix.Shutdown(e.far, unix.SHUT_WR))
-	e.notify(event{readable: true, marked: true})
+	e.report(event{readable: true, marked: true})
 	if got := e.read(64); got != "last$" {
 		t.Error(got)
 	}
@@ -311,6 +343,49 @@ func TestSpliceKeepsTheOrder(t *testing.T) {
 	dst.expect("ahead, spliced")
 }
 
+func TestCallsTogetherAreAsCallsApart(t *testing.T) {
+	for _, setting := range []string{"", "off"} {
+		t.Setenv("GRAFT_IO_URING", setting)
+		s := newScripted(t)
+		if setting == "off" && s.batch.uring != nil {
+			t.Error("io_uring is on")
+		}
+		plain, full, gone, ended := s.connect(), s.connect(), s.connect(), s.connect()
+		full.clog()
+		must(t, errors.Join(unix.Shutdown(gone.far, unix.SHUT_RD), unix.Shutdown(ended.far, unix.SHUT_WR)))
+		for range 3 * maxCalls { // so that the queues wrap
+			_, _ = unix.Write(plain.far, []byte("in"))
+			calls, room := make([]call, 0, maxCalls), make([]byte, 9)
+			for _, e := range []end{plain, full, ended} {
+				calls = append(calls, call{fd: e.fd, bytes: room})
+			}
+			for _, e := range []end{plain, full, gone} {
+				calls = append(calls, call{fd: e.fd, bytes: []byte("out"), write: true})
+			}
+			s.batch.make(calls)
+			for i, want := range []call{{n: 2}, {errno: unix.EAGAIN}, {}, {n: 3}, {errno: unix.EAGAIN}, {errno: unix.EPIPE}} {
+				if got := calls[i]; got.n != want.n || got.errno != want.errno || string(room[:2]) != "in" {
+					t.Fatalf("%q, call %d: %d bytes, %v", setting, i, got.n, got.errno)
+				}
+			}
+			plain.expect("out")
+		}
+	}
+}
+
+// A mistake in the layout would only turn io_uring off, which no other test would notice.
+func TestUringIsUsedWhereTheKernelAllowsIt(t *testing.T) {
+	t.Setenv("GRAFT_IO_URING", "")
+	params := [30]uint32{2: uringSubmitAll}
+	fd, errno := result(unix.Syscall(unix.SYS_IO_URING_SETUP, 1, uintptr(unsafe.Pointer(&params)), 0))
+	if errno == 0 {
+		closeSocket(fd)
+	}
+	if used := newScripted(t).batch.uring != nil; used != (errno == 0) {
+		t.Errorf("used: %t; the kernel: %v", used, errno)
+	}
+}
+
 // Enough connections are busy for the real poller to make batches, and each is sent bursts that its socket has no room for.
 func TestBatchesUnderLoad(t *testing.T) {
 	var wg sync.WaitGroup
@@ -321,6 +396,7 @@ func TestBatchesUnderLoad(t *testing.T) {
 		must(t, unix.SetsockoptInt(b.fd, unix.SOL_SOCKET, unix.SO_SNDBUF, 1))
 		wg.Go(func() {
 			_, _ = io.CopyBuffer(b, b, make([]byte, 100+seed*40))
+			b.Settle(patience)
 			_ = b.Close()
 		})
 		wg.Go(func() {

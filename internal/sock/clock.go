@@ -61,7 +61,7 @@ func (c *Conn) resetClock(d time.Duration, total bool) {
 }
 
 func (c *Conn) blocked() bool {
-	return c.out.waiting || c.closed && c.held.stuck || !c.clock.writes && (c.in.waiting || c.parked != nil)
+	return c.out.waiting || !c.clock.writes && (c.in.waiting || c.parked != nil)
 }
 
 // startClock notes that a wait begins, and reports whether any time is left for it. now is Now, or 0 to have it read.
@@ -104,8 +104,6 @@ func (c *Conn) tick() {
 		}
 		if due := k.since + k.timeout; due > now {
 			c.arm(due, now)
-		} else if c.closed {
-			c.endHeld()
 		} else {
 			w = c.expire()
 		}

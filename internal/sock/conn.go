@@ -41,6 +41,7 @@ type Conn struct {
 	// read no longer proves that the socket is drained.
 	marked  bool
 	broken  bool
+	lost    bool  // a held write failed
 	brief   bool  // the last read was a small one
 	users   int32 // system calls under way; the fd is closed only at zero, or it could be reused beneath one
 	err     error // why every further call fails
@@ -197,33 +198,36 @@ func (c *Conn) CloseWrite() {
 
 // Reset closes so that the peer sees an error instead of the end of the stream. Unsent data is dropped.
 func (c *Conn) Reset() {
-	c.control(func(fd int) {
-		_ = unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
-		c.push()
-		c.held.shut = false
-		c.endHeld()
-	})
+	c.control(func(int) { c.abandon() })
 	_ = c.Close()
 }
 
+// abandon has the close reset the connection. c.mu is held.
+func (c *Conn) abandon() {
+	_ = unix.SetsockoptLinger(c.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+	c.held.shut = false
+	c.push()
+	c.held = held{}
+}
+
 // Close ends the connection and unblocks its users. A parked Waker is not woken. It can be called more than once.
+// If a held write finds no room, the peer gets a reset: see Settle.
 func (c *Conn) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
 		return nil
 	}
-	c.push()
+	if c.push(); c.held.stuck {
+		c.abandon()
+	}
 	c.closed, c.parked, c.onBreak = true, nil, nil
 	if c.err == nil {
 		c.err = net.ErrClosed
 	}
 	c.signal(&c.in)
 	c.signal(&c.out)
-	c.ahead.drop()
-	if c.held.stuck {
-		c.resetClock(heldLinger, false)
-	} else if c.users == 0 {
+	if c.ahead.drop(); c.users == 0 {
 		c.release()
 	}
 	return nil
@@ -327,13 +331,12 @@ func (c *Conn) ended(d *direction, errno unix.Errno, drained bool) {
 }
 
 // notify records an event from the poller.
-func (c *Conn) notify(e event) {
+func (c *Conn) notify(e event, now time.Duration) {
 	var parked, broken Waker
 	c.mu.Lock()
 	c.marked = c.marked || e.marked
 	if e.readable {
-		c.readAhead()
-		c.in.ready, c.clock.heard = true, e.at
+		c.in.ready, c.clock.heard, c.ahead.more = true, now, c.ahead.more || !e.answered
 		c.signal(&c.in)
 		parked = c.takeParked()
 	}
@@ -343,7 +346,7 @@ func (c *Conn) notify(e event) {
 		c.out.ready = true
 		c.signal(&c.out)
 	}
-	if e.broken {
+	if e.broken || c.lost { // the write that failed took the error that the event would have had
 		broken, c.onBreak, c.broken = c.onBreak, nil, true
 	}
 	c.mu.Unlock()

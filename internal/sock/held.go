@@ -7,20 +7,34 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// heldLinger is for how long a closed Conn waits for a silent peer to make room for a held write.
-const heldLinger = 30 * time.Second
-
 // held is a write that has been reported as done and has not reached the kernel. It is treated as the kernel treats its own
-// buffer: it goes before any later write or shutdown, it outlasts Close, and if it fails, the next write does.
+// buffer: it goes before any later write or shutdown, and if it fails, the next write does.
 type held struct {
 	bytes []byte // nil if there is none
-	stuck bool   // the socket had no room, so bytes is a copy of the rest, which counts among the fd's users
+	stuck bool   // the socket had no room, so bytes is a copy of the rest
 	shut  bool   // the sending side is to be shut after it
 }
 
 // SetHolding says whether the writing goroutine's small writes may be held until the end of a batch. They may not at first.
 // Such a write cannot tell that the peer had already gone.
 func (c *Conn) SetHolding(on bool) { c.holding = on }
+
+// Lost reports whether a held write has failed.
+func (c *Conn) Lost() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lost
+}
+
+// Settle waits until no write is held, or the peer has taken nothing for the timeout. The writing goroutine calls it before Close.
+func (c *Conn) Settle(timeout time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.push(); c.held.stuck {
+		c.resetClock(timeout, false)
+		_ = c.wait(&c.out)
+	}
+}
 
 // mayHold is a quick test before hold.
 func (c *Conn) mayHold(p []byte) bool {
@@ -31,37 +45,37 @@ func (c *Conn) mayHold(p []byte) bool {
 func (c *Conn) hold(p []byte) (ok bool) {
 	var full *bundle
 	c.mu.Lock()
-	if c.held.bytes == nil && c.out.ready && c.err == nil && !c.marked && !c.in.waiting {
+	if c.held.bytes == nil && c.out.ready && c.err == nil && !c.marked && !c.lost && !c.in.waiting {
 		c.held.bytes, full = c.poller.batch.add(c, p)
 		ok = c.held.bytes != nil
 	}
 	c.mu.Unlock()
-	full.send()
+	c.poller.batch.send(full)
 	return ok
 }
 
 // push sends as much of a held write as the socket takes, and leaves none of it in its bundle. c.mu is held.
 func (c *Conn) push() {
+	for more := c.held.bytes != nil; more; {
+		more = c.pushed(send(c.fd, c.held.bytes, sendFlags(false)))
+	}
+}
+
+// pushed takes the result of sending a held write, and reports whether the rest is to be tried now.
+func (c *Conn) pushed(n int, errno unix.Errno) (more bool) {
 	h := &c.held
-	if h.bytes == nil {
-		return
+	switch h.bytes = h.bytes[n:]; {
+	case len(h.bytes) == 0:
+		c.endHeld()
+	case errno == 0 || errno == unix.EINTR:
+		return true
+	case errno != unix.EAGAIN:
+		h.shut, c.lost = true, true // nothing may follow a gap
+		c.endHeld()
+	case !h.stuck:
+		h.bytes, h.stuck, c.out.ready = bytes.Clone(h.bytes), true, false
 	}
-	for len(h.bytes) > 0 {
-		n, errno := send(c.fd, h.bytes, sendFlags(false))
-		switch h.bytes = h.bytes[n:]; errno {
-		case 0, unix.EINTR:
-		case unix.EAGAIN:
-			if c.out.ready = false; !h.stuck {
-				h.bytes, h.stuck = bytes.Clone(h.bytes), true
-				c.users++
-			}
-			return
-		default:
-			h.bytes, h.shut = nil, true // nothing may follow a gap
-			c.marked = true             // and no further write is held, so the next one reports it
-		}
-	}
-	c.endHeld()
+	return false
 }
 
 // endHeld forgets a held write, sent or not. c.mu is held.
@@ -73,6 +87,5 @@ func (c *Conn) endHeld() {
 	if h.stuck {
 		c.out.ready = true
 		c.signal(&c.out)
-		c.leave()
 	}
 }

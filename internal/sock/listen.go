@@ -78,7 +78,7 @@ func (l *Listener) Accept() (*Conn, error) {
 // Drain makes Accept return the connections that are already queued, which Close would reset, and then
 // os.ErrDeadlineExceeded.
 func (l *Listener) Drain() {
-	l.conn.notify(event{readable: true})
+	l.conn.notify(event{readable: true}, 0)
 	l.conn.Expire()
 }
 

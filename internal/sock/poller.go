@@ -14,10 +14,11 @@ const eventBatch = 256
 
 // event is what the kernel said of one socket.
 type event struct {
-	at                 time.Duration // Now, once for a whole batch
+	conn               *Conn
 	readable, writable bool
 	marked             bool // see Conn.marked
 	broken             bool
+	answered           bool // by a read ahead
 }
 
 // poller passes the kernel's edge-triggered events on to connections. It lives as long as the process.
@@ -51,7 +52,7 @@ func startPoller(fd int) (*poller, error) {
 	if p := pollerOf(fd); p != nil {
 		return p, nil
 	}
-	p := new(poller)
+	p := &poller{batch: batch{uring: newUring()}}
 	p.conns.Store(new(table))
 	if err := p.start(); err != nil {
 		return nil, err
@@ -80,6 +81,21 @@ func (p *poller) add(fd int, writable bool) *Conn {
 	c.woken.L = &c.mu
 	p.set(fd, c)
 	return c
+}
+
+// deliver passes events on to their Conns, as a batch if they are enough for one, and clears them.
+func (p *poller) deliver(events []event, now time.Duration) {
+	batched := len(events) >= minBatch
+	if batched {
+		p.batch.begin(now)
+		p.batch.readAhead(events)
+	}
+	for i := range events {
+		events[i].conn.notify(events[i], now)
+	}
+	if clear(events); batched {
+		p.batch.finish()
+	}
 }
 
 func (p *poller) remove(c *Conn) { p.set(c.fd, nil) }

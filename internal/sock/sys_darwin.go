@@ -78,17 +78,16 @@ func (p *poller) start() (err error) {
 // run reports no connection as broken: an event carries no serial here, and one meant for an earlier user of the
 // fd must cost no more than a needless read. A reset is noticed at the next write.
 func (p *poller) run() {
-	events := make([]unix.Kevent_t, eventBatch)
+	changes, room := make([]unix.Kevent_t, eventBatch), make([]event, eventBatch)
 	for {
-		n, _ := result(unix.Kevent(p.fd, nil, events, nil))
-		for _, e := range events[:n] {
+		n, _ := result(unix.Kevent(p.fd, nil, changes, nil))
+		events := room[:0]
+		for _, e := range changes[:n] {
 			if c := p.find(int(e.Ident)); c != nil {
-				c.notify(event{
-					marked: true, at: Now(),
-					readable: e.Filter == unix.EVFILT_READ, writable: e.Filter == unix.EVFILT_WRITE,
-				})
+				events = append(events, event{conn: c, marked: true, readable: e.Filter == unix.EVFILT_READ, writable: e.Filter == unix.EVFILT_WRITE})
 			}
 		}
+		p.deliver(events, Now())
 	}
 }
 
@@ -107,3 +106,10 @@ func Splice(_, _ *Conn, _ int64, _ Flusher) (moved int64, readErr, writeErr erro
 
 // unwatch has nothing to do: kqueue forgets a descriptor when it is closed.
 func (*poller) unwatch(int) {}
+
+// uring is Linux's way to make many calls at once.
+type uring struct{}
+
+func newUring() *uring { return nil }
+
+func (*uring) make([]call) (made int) { return 0 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"net/netip"
 	"os"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -100,9 +101,9 @@ func (p *poller) start() (err error) {
 		return err
 	}
 	go func() {
-		events, conns := new([eventBatch]unix.EpollEvent), new([eventBatch]*Conn)
+		raws, events := new([eventBatch]unix.EpollEvent), new([eventBatch]event)
 		err := raw.Read(func(uintptr) bool {
-			p.drain(events, conns)
+			p.drain(raws, events)
 			return false
 		})
 		panic("sock: the poller stopped: " + err.Error())
@@ -110,38 +111,32 @@ func (p *poller) start() (err error) {
 	return nil
 }
 
-func (p *poller) drain(events *[eventBatch]unix.EpollEvent, conns *[eventBatch]*Conn) {
+// maxStint is for how long a busy poller goes on before it rests. Only then does a single processor look at the runtime's own
+// sockets, such as the admin port and Redis.
+const maxStint = time.Millisecond
+
+// drain delivers events until any that are left are sure to wake the poller again.
+func (p *poller) drain(raws *[eventBatch]unix.EpollEvent, room *[eventBatch]event) {
 	const ended = unix.EPOLLHUP | unix.EPOLLERR
-	for {
-		n, errno := result(unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd),
-			uintptr(unsafe.Pointer(events)), eventBatch, 0, 0, 0))
-		now := Now()
-		if n >= minBatch {
-			p.batch.begin(now)
+	for began := time.Duration(0); ; {
+		n, errno := result(unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(raws)), eventBatch, 0, 0, 0))
+		events, now := room[:0], Now()
+		if began == 0 {
+			began = now
 		}
-		// A loop of its own lets the processor fetch all the Conns at once.
-		for i, e := range events[:n] {
+		for _, e := range raws[:n] {
 			if c := p.find(int(e.Fd)); c != nil && c.serial == uint32(e.Pad) {
-				conns[i] = c
+				events = append(events, event{
+					conn:     c,
+					readable: e.Events&(unix.EPOLLIN|unix.EPOLLRDHUP|ended) != 0,
+					writable: e.Events&(unix.EPOLLOUT|ended) != 0,
+					marked:   e.Events&(unix.EPOLLRDHUP|unix.EPOLLPRI|ended) != 0,
+					broken:   e.Events&unix.EPOLLERR != 0,
+				})
 			}
 		}
-		for i, e := range events[:n] {
-			c := conns[i]
-			if c == nil {
-				continue
-			}
-			conns[i] = nil
-			c.notify(event{
-				at:       now,
-				readable: e.Events&(unix.EPOLLIN|unix.EPOLLRDHUP|ended) != 0,
-				writable: e.Events&(unix.EPOLLOUT|ended) != 0,
-				marked:   e.Events&(unix.EPOLLRDHUP|unix.EPOLLPRI|ended) != 0,
-				broken:   e.Events&unix.EPOLLERR != 0,
-			})
-		}
-		if n >= minBatch {
-			p.batch.finish()
-		} else if errno != unix.EINTR {
+		p.deliver(events, now)
+		if errno != unix.EINTR && n < eventBatch && (n < minBatch || now-began > maxStint) {
 			return
 		}
 	}

@@ -224,8 +224,8 @@ func (c *Call) send() *Failure {
 	} else {
 		conn.SetTimeout(o.Timeout)
 	}
-	// Whether a request with an effect may go to another server depends on whether its first write failed.
-	conn.SetHolding(o.Harmless)
+	// Only a head that is all that will be sent. If it is lost, no server has seen a request.
+	conn.SetHolding(o.Harmless && c.request.Length == 0 && !c.request.Upgrade)
 	c.last = !conn.pool.settings.KeepAlive && !o.Twin
 	conn.writer.WriteRequest(c.request, c.last)
 	// A server can answer and close before it has read everything, so only a write that sent nothing ends the call.
@@ -371,7 +371,7 @@ func (c *Call) Close() {
 // fail closes the Call, and classifies why.
 func (c *Call) fail(err error) *Failure {
 	_, sourceErr := c.upload.stop()
-	f, o := &Failure{Fault: Broken, Sent: true, Server: c.server.label, Err: err}, unanswered
+	f, o := &Failure{Fault: Broken, Server: c.server.label, Err: err}, unanswered
 	switch {
 	case sourceErr != nil:
 		f.Fault, f.Err, o = Caller, sourceErr, neutral
@@ -383,6 +383,7 @@ func (c *Call) fail(err error) *Failure {
 		f.Err = errNoAnswer
 	}
 	conn := c.conn
+	f.Sent = conn == nil || !conn.Lost()
 	if reused := conn != nil && conn.reused || conn == nil && c.stream.reused; reused && f.Fault == Broken || c.Response.Status >= 200 {
 		o = neutral
 	}
