@@ -249,6 +249,20 @@ func TestClosingWithAStuckWrite(t *testing.T) {
 	}
 }
 
+func TestASilentPeerIsNotWaitedForTwice(t *testing.T) {
+	e := newScripted(t).connect()
+	e.clog()
+	e.write("first")
+	e.SetTimeout(time.Millisecond)
+	if _, err := e.Write([]byte("second")); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatal(err)
+	}
+	impatience := time.AfterFunc(patience, func() { e.Interrupt(io.EOF) })
+	if e.Settle(time.Hour); !impatience.Stop() {
+		t.Error("it waited again")
+	}
+}
+
 func TestAHeldWriteThatFailsFailsTheNext(t *testing.T) {
 	s := newScripted(t)
 	e := s.connect()

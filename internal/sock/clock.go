@@ -127,6 +127,7 @@ func (c *Conn) expire() Waker {
 	}
 	c.in.expired = c.in.expired || c.in.waiting || c.parked != nil
 	c.out.expired = c.out.expired || c.out.waiting
+	c.held.late = c.held.late || c.held.stuck && c.out.waiting
 	c.signal(&c.in)
 	c.signal(&c.out)
 	return c.takeParked()

@@ -13,6 +13,7 @@ type held struct {
 	bytes []byte // nil if there is none
 	stuck bool   // the socket had no room, so bytes is a copy of the rest
 	shut  bool   // the sending side is to be shut after it
+	late  bool   // a write has timed out behind it
 }
 
 // SetHolding says whether the writing goroutine's small writes may be held until the end of a batch. They may not at first.
@@ -27,10 +28,11 @@ func (c *Conn) Lost() bool {
 }
 
 // Settle waits until no write is held, or the peer has taken nothing for the timeout. The writing goroutine calls it before Close.
+// A peer that has already let a write time out is not waited for again.
 func (c *Conn) Settle(timeout time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.push(); c.held.stuck {
+	if c.push(); c.held.stuck && !c.held.late {
 		c.resetClock(timeout, false)
 		_ = c.wait(&c.out)
 	}
