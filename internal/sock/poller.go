@@ -52,11 +52,12 @@ func startPoller(fd int) (*poller, error) {
 	if p := pollerOf(fd); p != nil {
 		return p, nil
 	}
-	p := &poller{batch: batch{uring: newUring()}}
+	p := new(poller)
 	p.conns.Store(new(table))
 	if err := p.start(); err != nil {
 		return nil, err
 	}
+	p.batch.uring = newUring() // last, so that no failure leaves it open
 	pollers[fd%len(pollers)].Store(p)
 	return p, nil
 }
