@@ -208,8 +208,9 @@ func (s *server) stop(ctx context.Context, grace time.Duration) (cut int) {
 		}
 		late, busy := ctx.Err() != nil, 0
 		for _, c := range conns {
-			switch c.goAway(); {
-			case (late || min(time.Since(start), c.Parked()) > grace) && c.Unpark():
+			c.goAway()
+			switch idle := c.Parked(); {
+			case idle > 0 && (late || min(time.Since(start), idle) > grace) && c.Unpark():
 				if late || c.Quiet(true) {
 					c.close()
 				} else {
