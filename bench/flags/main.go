@@ -37,7 +37,7 @@ const (
 
 var (
 	sdk    = flag.String("sdk", "bin/sdk", "`folder` that `make nginx` filled")
-	rounds = flag.Int("rounds", 31, "rounds of a second, which the two nginx share")
+	rounds = flag.Int("rounds", 101, "rounds of a second, which the two nginx share; new users get a third as many")
 	works  = flag.String("work", "python,nginx,ab", "`names` of the works to run, with commas")
 )
 

@@ -153,7 +153,7 @@ func round(start func(flagged bool) (*server, error), among uint64) (rates, busy
 	return rates, busy, err
 }
 
-func compare(ctx context.Context, start func(flagged bool) (*server, error), core int, among uint64) (err error) {
+func compare(ctx context.Context, start func(flagged bool) (*server, error), core int, among uint64, rounds int) (err error) {
 	runtime.LockOSThread() // for good, since it is moved to one core
 	var only unix.CPUSet
 	only.Set(core)
@@ -162,7 +162,7 @@ func compare(ctx context.Context, start func(flagged bool) (*server, error), cor
 	}
 	var rates, busy [2][]float64
 	var ratios, costs []float64
-	for range *rounds {
+	for range rounds {
 		rate, share, err := round(start, among)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
