@@ -235,10 +235,11 @@ func TestClosingWithAStuckWrite(t *testing.T) {
 			a.push()
 		}
 		a.mu.Unlock()
-		closed := make(chan error, 1)
+		closed := make(chan struct{})
 		go func() {
+			defer close(closed)
 			a.Settle(timeout)
-			closed <- a.Close()
+			_ = a.Close()
 		}()
 		if timeout != patience {
 			<-closed
