@@ -209,7 +209,9 @@ func TestAHeldWriteWaitsForRoom(t *testing.T) {
 	}
 }
 
-func TestAWriteWaitsBehindAStuckOne(t *testing.T) {
+// timedOut returns an end that holds "first" with no room for it, and whose next write has timed out.
+func timedOut(t *testing.T) end {
+	t.Helper()
 	e := newScripted(t).connect()
 	e.clog()
 	e.write("first")
@@ -217,6 +219,11 @@ func TestAWriteWaitsBehindAStuckOne(t *testing.T) {
 	if _, err := e.Write([]byte("early")); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatal(err)
 	}
+	return e
+}
+
+func TestAWriteWaitsBehindAStuckOne(t *testing.T) {
+	e := timedOut(t)
 	e.take()
 	e.notify(event{writable: true}, 0)
 	e.write("second")
@@ -251,13 +258,7 @@ func TestClosingWithAStuckWrite(t *testing.T) {
 }
 
 func TestASilentPeerIsNotWaitedForTwice(t *testing.T) {
-	e := newScripted(t).connect()
-	e.clog()
-	e.write("first")
-	e.SetTimeout(time.Millisecond)
-	if _, err := e.Write([]byte("second")); !errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Fatal(err)
-	}
+	e := timedOut(t)
 	impatience := time.AfterFunc(patience, func() { e.Interrupt(io.EOF) })
 	if e.Settle(time.Hour); !impatience.Stop() {
 		t.Error("it waited again")
