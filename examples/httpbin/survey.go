@@ -82,7 +82,7 @@ func checkKnownEndpoints(m migration) error {
 		"/json":      true,  // the same value, laid out differently
 		"/image/png": true,  // the same bytes
 		"/get":       false, // Go lists each header's values, and Python joins them
-		"/brotli":    false, // not implemented in Go
+		"/brotli":    false, // go-httpbin answers it with 501
 		"/uuid":      false, // random: a mismatch, and then noise, until a rule says so
 	} {
 		i := slices.IndexFunc(m.Endpoints, func(e endpoint) bool { return e.Method == "GET" && e.Path == path })
